@@ -1,0 +1,24 @@
+/* The walker's table of runtimes. Each has up to two parts:
+ *
+ *   step    runs for each frame of generated code, in the kernel or when the daemon finishes the walk;
+ *   finish  runs once at sample time, after the machine frames, however the walk ended: the place to
+ *           note what would be gone by the time the daemon looks. */
+#pragma once
+
+#include "bpf/walk/env.h"
+
+WALK_INLINE enum walk_step walk_runtime_step(struct walk *w)
+{
+    switch (w->runtime.kind) {
+    default:
+        return WALK_STEP_DEFAULT;
+    }
+}
+
+WALK_INLINE void walk_runtime_finish(struct walk *w)
+{
+    switch (w->runtime.kind) {
+    default:
+        break;
+    }
+}

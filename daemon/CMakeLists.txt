@@ -1,0 +1,6 @@
+pkg_check_modules(DAEMON_LIBS REQUIRED IMPORTED_TARGET libbpf libelf liblzma libsystemd sqlite3)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+add_library(profd_daemon STATIC ${sources})
+target_link_libraries(profd_daemon PUBLIC profd_proto PkgConfig::DAEMON_LIBS iberty Zydis)

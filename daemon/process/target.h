@@ -1,0 +1,45 @@
+/* The daemon's only way into another process: its /proc folder, its memory and its files.
+ * Descriptors are opened on first use. Nothing here writes to, stops or signals the process. */
+#pragma once
+
+#include "daemon/process/memory.h"
+
+#include <glib.h>
+#include <sys/types.h>
+
+typedef struct Target Target;
+
+/* `pid` is in the daemon's PID namespace, even if /proc was mounted for an outer one. Does no I/O. */
+Target *target_new(pid_t pid);
+void target_free(Target *target);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Target, target_free)
+
+/* The process has exited or exec'd: what is not open yet would belong to another program, and stays shut. */
+void target_retire(Target *target);
+
+pid_t target_pid(const Target *target);
+/* The PID by which the process knows itself; 0 if it went before anybody asked. */
+pid_t target_own_pid(Target *target);
+/* False if the process went before anybody asked. */
+bool target_user(Target *target, uid_t *uid);
+
+const Memory *target_memory(Target *target);
+
+/* A file of /proc/PID, NUL-terminated and cut at `limit` bytes; NULL if it cannot be read. */
+char *target_read_proc(Target *target, const char *name, size_t limit, size_t *size);
+/* The text of a link in /proc/PID, such as "exe" or "cwd"; NULL if it cannot be read. */
+char *target_read_link(Target *target, const char *name);
+
+typedef enum {
+    TARGET_FILE_READABLE, /* a regular file that the process's user may read */
+    TARGET_FILE_OWNED,    /* that belongs to that user or to root, too */
+} TargetFileRule;
+
+/* Opens `path` for reading inside the process's root, which no link can lead out of. Never blocks on a
+ * FIFO or opens a device. Returns a descriptor, or -1. */
+int target_open(Target *target, const char *path, TargetFileRule rule, GError **error);
+
+/* Opens the regular file with this inode that is, or was, mapped at [start, end) from `path`: also if it
+ * has been deleted or replaced, is a memfd, or the process has gone and the file is still in place. */
+int target_open_mapped(Target *target, uint64_t start, uint64_t end, const char *path, uint64_t inode,
+                       GError **error);

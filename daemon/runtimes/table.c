@@ -1,0 +1,19 @@
+#include "daemon/runtimes/runtime.h"
+
+/* The first that recognises a file has it, so a runtime with a reader precedes its look-alikes. */
+static const RuntimeClass *const classes[] = {
+    NULL,
+};
+
+static G_DEFINE_QUARK(runtime_class, runtime_class)
+
+    const RuntimeClass *runtime_class_of(Binary *binary)
+{
+    const RuntimeClass *const *row = binary_get_data(binary, runtime_class_quark());
+    if (!row) {
+        for (row = classes; *row && !(*row)->recognise(binary);)
+            row++;
+        binary_set_data(binary, runtime_class_quark(), (void *)row, NULL);
+    }
+    return *row;
+}

@@ -1,0 +1,7 @@
+/* The entry point of a fuzz target, called by libFuzzer or by replay.c. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
