@@ -30,3 +30,20 @@ foreach(source ${fuzz_targets})
     set_tests_properties(${name} PROPERTIES LABELS unit TIMEOUT 180)
   endif()
 endforeach()
+
+# One test for each file, so that `ctest -j` runs files side by side. Tests marked `matrix` run apart.
+set(PROFD_PYTHON /usr/bin/python3 CACHE FILEPATH "The Python that has pytest")
+function(add_system_test name source label selection)
+  add_test(NAME ${label}_${name}
+    COMMAND ${PROFD_PYTHON} -B -m pytest -q -ra -p no:cacheprovider -m ${selection} ${source})
+  set_tests_properties(${label}_${name} PROPERTIES
+    LABELS ${label} TIMEOUT 900 ENVIRONMENT PROFD_BIN=${PROJECT_BINARY_DIR}/bin)
+endfunction()
+
+file(GLOB system_tests CONFIGURE_DEPENDS system/test_*.py)
+foreach(source ${system_tests})
+  get_filename_component(name ${source} NAME_WE)
+  string(REGEX REPLACE "^test_" "" name ${name})
+  add_system_test(${name} ${source} system "not matrix")
+  add_system_test(${name} ${source} matrix matrix)
+endforeach()

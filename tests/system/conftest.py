@@ -1,0 +1,91 @@
+"""Fixtures of the system tests. Each undoes what it did, and kills only what it started."""
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+from harness import DEADLINE, Daemon  # noqa: E402
+
+# The tests see neither the caller's daemon nor the caller's sudo.
+for variable in ("PROFD_SOCKET", "SUDO_UID", "SUDO_GID", "SUDO_USER"):
+    os.environ.pop(variable, None)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "matrix: needs conda-forge's builds; run by ./dev matrix alone")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if report.skipped and os.environ.get("CI") == "true":
+        report.outcome = "failed"
+        report.longrepr = f"no test may skip in CI: {report.longrepr}"
+
+
+def pytest_sessionfinish(session, exitstatus):
+    """A file may have no test on one side of the `matrix` marker."""
+    if exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and session.config.option.markexpr:
+        session.exitstatus = pytest.ExitCode.OK
+
+
+@contextlib.contextmanager
+def daemons():
+    if os.geteuid() != 0:
+        pytest.skip("profd needs root")
+    with contextlib.ExitStack() as cleanup:
+        def start(*options, **settings):
+            return cleanup.enter_context(contextlib.closing(Daemon(*options, **settings))).start()
+        yield start
+
+
+@pytest.fixture
+def start_daemon():
+    """start_daemon("--hz", 997, config="...", prefix=["unshare", ...]) returns a running Daemon."""
+    with daemons() as start:
+        yield start
+
+
+@pytest.fixture
+def daemon(start_daemon):
+    """A new daemon with the default settings."""
+    return start_daemon()
+
+
+@pytest.fixture(scope="module")
+def recorder():
+    """One daemon for a whole file, for tests that only record. It registers nobody, so it costs little."""
+    with daemons() as start:
+        yield start("--register", "none")
+
+
+@pytest.fixture
+def spawn():
+    """spawn(*command, **popen_options) starts a process that is killed, with its group, after the test."""
+    processes = []
+
+    def start(*command, **options):
+        options.setdefault("stdin", subprocess.DEVNULL)
+        processes.append(subprocess.Popen(list(map(str, command)), start_new_session=True, **options))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        if process.returncode is None:  # not reaped, so the id is still its own
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait(DEADLINE)
+
+
+@pytest.fixture
+def public_path():
+    """Like tmp_path, but open to every user."""
+    path = Path(tempfile.mkdtemp(prefix="profd-test-"))
+    path.chmod(0o1777)
+    yield path
+    shutil.rmtree(path)
