@@ -87,7 +87,7 @@ def let_burn(pid, seconds):
 
 
 class Stacks:
-    """Collapsed stacks. `counts` maps (comm, root, ..., leaf) to samples. Patterns are regular expressions."""
+    """Collapsed stacks. `counts` maps (comm, root, ..., leaf) to samples. Patterns are regexes."""
 
     def __init__(self, text):
         self.text = text
