@@ -1,0 +1,18 @@
+/* The words that all views share. Results are the caller's to free, and may hold any character. */
+#pragma once
+
+#include "proto/query.h"
+
+/* "03:05–03:20 UTC · 6.2 of 8 cores · 5,940 samples at 99 Hz · 0.1% lost · no data 03:11–03:12" */
+char *describe_coverage(const Coverage *coverage);
+/* Why an answer could mislead, a sentence each; perhaps none. */
+GStrv describe_caveats(const Profile *profile, const Query *query);
+/* The name of a row in the answer to a grouped query. */
+char *describe_row(const Profile *profile, const Entry *row, const Query *query);
+
+/* The seconds of the period for which there is data; 0 if unknown. */
+double coverage_seconds(const Coverage *coverage);
+/* The cores that `amount` kept busy over that time; 0 if unknown. */
+double coverage_cores(const Coverage *coverage, Amount amount);
+/* `amount` as a fraction of the selection. */
+double coverage_share(const Coverage *coverage, Amount amount);

@@ -1,0 +1,31 @@
+/* Where answers come from: the daemon or a file. */
+#pragma once
+
+#include "proto/query.h"
+
+typedef struct Source Source;
+
+/* The first member of each kind's own struct. */
+struct Source {
+    Profile *(*query)(Source *source, const Query *query, GError **error);
+    void (*free)(Source *source);
+    const char *name; /* for messages and titles: the file's path, or the host's name */
+    bool live;        /* it has a "now", and new samples keep coming */
+};
+
+/* `socket_path` may be NULL for $PROFD_SOCKET or the default. Each query has a connection of its own. */
+Source *source_new_daemon(const char *socket_path);
+/* pprof or collapsed stacks, told apart by content; "-" is the standard input. */
+Source *source_new_file(const char *path, GError **error);
+
+static inline Profile *source_query(Source *source, const Query *query, GError **error)
+{
+    return source->query(source, query, error);
+}
+
+static inline void source_free(Source *source)
+{
+    if (source)
+        source->free(source);
+}
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Source, source_free)

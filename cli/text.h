@@ -1,0 +1,10 @@
+/* Names from profiled programs, made harmless for a terminal or a line-based file. */
+#pragma once
+
+#include <glib.h>
+
+/* Appends UTF-8 `text` with "?" for each character that controls a terminal or breaks or reorders a line. */
+void text_append_printable(GString *out, const char *text);
+char *text_printable(const char *text);
+/* The columns that printable text takes. */
+unsigned text_width(const char *text);

@@ -1,0 +1,25 @@
+/* An array of records in which equal keys share one index. A GHashTable would cost an allocation a record,
+ * and a profile holds millions. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct {
+    char *records;
+    uint32_t count;
+    uint32_t capacity;
+    uint32_t record_size;
+    uint32_t key_size; /* the key is a record's first bytes: a multiple of 8, with any padding zeroed */
+    uint32_t *slots;   /* index + 1, or 0; twice `capacity` of them */
+} InternTable;
+
+void intern_init(InternTable *table, size_t record_size, size_t key_size);
+void intern_clear(InternTable *table);
+/* The index of the record with this key; a new record is zero after its key. Records move as it grows. */
+uint32_t intern(InternTable *table, const void *key);
+
+static inline void *intern_at(const InternTable *table, uint32_t index)
+{
+    return table->records + (size_t)index * table->record_size;
+}
