@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define INTERN_ABSENT UINT32_MAX
+
 typedef struct {
     char *records;
     uint32_t count;
@@ -18,6 +20,8 @@ void intern_init(InternTable *table, size_t record_size, size_t key_size);
 void intern_clear(InternTable *table);
 /* The index of the record with this key; a new record is zero after its key. Records move as it grows. */
 uint32_t intern(InternTable *table, const void *key);
+/* The same, but INTERN_ABSENT if there is none. */
+uint32_t intern_find(const InternTable *table, const void *key);
 
 static inline void *intern_at(const InternTable *table, uint32_t index)
 {

@@ -5,8 +5,14 @@
 
 /* The most that a profile may take, uncompressed. */
 #define PPROF_MAX_BYTES (1u << 30)
+/* Longer names are cut as they are read. */
+#define PPROF_MAX_TEXT 4096
 
-/* Files are compressed; messages on the socket are not. */
-GBytes *pprof_encode(const Profile *profile, bool gzip);
+typedef enum {
+    PPROF_SOCKET, /* uncompressed, and stacks stay a tree: spelling each one out takes many times the bytes */
+    PPROF_FILE,   /* gzip; what every reader of pprof takes */
+} PprofForm;
+
+GBytes *pprof_encode(const Profile *profile, PprofForm form);
 /* Takes both, and the profiles of other programs. */
 Profile *pprof_decode(const void *data, size_t size, GError **error);

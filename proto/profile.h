@@ -10,6 +10,8 @@
 #include <stdbool.h>
 
 #define NS_PER_SECOND INT64_C(1000000000)
+/* Times and lengths of time stay below this (the year 2116), so that two of them can be added. */
+#define TIME_MAX_NS ((INT64_C(1) << 62) - 1)
 
 typedef uint32_t FrameId;
 typedef uint32_t StackId;
@@ -66,10 +68,10 @@ typedef struct {
     uint32_t hz;
     uint32_t cpus;
     uint32_t hosts;
-    uint64_t lost;   /* samples that never arrived, of any process */
-    Amount selected; /* CPU samples that pass the selectors, before focus and limit; the reducer sets it */
-    Amount focused;  /* those of them that pass the focus too */
-    GArray *gaps;    /* Period: when nothing was sampled; sorted */
+    uint64_t lost;    /* samples that never arrived, of any process */
+    Amount selected;  /* CPU samples that pass the selectors, before focus and limit; the reducer sets it */
+    Amount focused;   /* those of them that pass the focus too */
+    GArray *gaps;     /* Period: when nothing was sampled; sorted */
     GPtrArray *notes; /* owned sentences that the reader must see, such as "figures are estimates" */
 } Coverage;
 
@@ -92,6 +94,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Profile, profile_free)
 /* These copy their argument, and give equal ids to equal things. Empty strings become NULL. */
 const char *profile_intern_string(Profile *profile, const char *text);
 FrameId profile_intern_frame(Profile *profile, const FrameInfo *frame);
+FrameId profile_intern_marker(Profile *profile, const char *name);
 TagsId profile_intern_tags(Profile *profile, const Tags *tags);
 StackId profile_push(Profile *profile, StackId parent, FrameId frame);
 /* Adds the amounts to the entry with the same stack, tags, time, detail and type. */
@@ -127,6 +130,21 @@ static inline const FrameInfo *profile_leaf(const Profile *profile, StackId id)
     return id == STACK_ROOT ? NULL : profile_frame(profile, profile_stack(profile, id)->frame);
 }
 
+/* Copies a profile's stacks into other tables, each node at most once and only when it is asked for. */
+typedef struct {
+    const Profile *from;
+    FrameId (*map_frame)(void *context, const FrameInfo *frame);
+    StackId (*push)(void *context, StackId parent, FrameId frame);
+    void *context;
+    uint32_t *frames; /* private from here on: the new id + 1, or 0 */
+    uint32_t *stacks;
+    GArray *path;
+} StackCopier;
+
+StackId stack_copier_copy(StackCopier *copier, StackId stack);
+void stack_copier_clear(StackCopier *copier);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(StackCopier, stack_copier_clear)
+
 /* Replaces the contents of `frames`, an array of FrameId, with the stack's frames, leaf first. */
 void profile_unwind(const Profile *profile, StackId stack, GArray *frames);
 
@@ -145,6 +163,8 @@ static inline uint64_t amount_size(Amount amount)
 /* The value of the label `key`, or NULL. */
 const char *tags_label(const Tags *tags, const char *key);
 
+/* The frame's function: without its line, its tier and the flags that belong to them. */
+FrameInfo frame_function(const FrameInfo *frame);
 /* Appends the frame as users read it: `name (file:line)`, `name_[k]`, with ` [tier]` if it has a tier. */
 void frame_append_label(GString *out, const FrameInfo *frame);
 char *frame_label(const FrameInfo *frame);

@@ -35,13 +35,14 @@ typedef enum {
     SELECT_PID, /* in decimal */
     SELECT_COMM,
     SELECT_SERVICE,
-    SELECT_UNIT,      /* ".service" may be left out */
+    SELECT_UNIT,      /* ".service" may be left out, of a service too */
     SELECT_CONTAINER, /* a prefix of the id */
     SELECT_HOST,
     SELECT_LABEL, /* "key=value"; each key that is named must have one of its values */
     SELECT_COUNT,
 } Selector;
 
+#define QUERY_MAX_VALUES 256 /* of one selector */
 #define QUERY_ALL_TYPES UINT32_MAX
 #define QUERY_EXACT_TIMES 1 /* as `step_ns` */
 

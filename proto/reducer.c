@@ -1,0 +1,270 @@
+#include "proto/reducer.h"
+
+#include "proto/sample_type.h"
+#include "proto/shrink.h"
+
+#include <string.h>
+
+struct Reducer {
+    const Query *query;
+    uint32_t keep;
+    Profile *work;             /* the selected samples, with only what the query tells apart */
+    Profile *rollups;          /* rows that the source has summed itself */
+    GByteArray *frame_focused; /* with a focus: is this frame the one? */
+    GByteArray *stack_focused; /* and does this stack hold it? */
+    Amount selected;
+    Amount focused;
+};
+
+Reducer *reducer_new(const Query *query)
+{
+    Reducer *reducer = g_new0(Reducer, 1);
+    reducer->query = query;
+    reducer->keep = query->keep;
+    if (query->group != GROUP_STACK)
+        reducer->keep &= KEEP_TIERS | KEEP_VM_FRAMES;
+    if (query->group == GROUP_LINE)
+        reducer->keep |= KEEP_LINES;
+    reducer->work = profile_new();
+    reducer->rollups = profile_new();
+    reducer->frame_focused = g_byte_array_new();
+    reducer->stack_focused = g_byte_array_append(g_byte_array_new(), &(guint8){false}, 1);
+    return reducer;
+}
+
+void reducer_free(Reducer *reducer)
+{
+    if (!reducer)
+        return;
+    profile_free(reducer->work);
+    profile_free(reducer->rollups);
+    g_byte_array_unref(reducer->frame_focused);
+    g_byte_array_unref(reducer->stack_focused);
+    g_free(reducer);
+}
+
+static bool is_named(const FrameInfo *frame, const char *name)
+{
+    if (!g_str_has_prefix(name, frame->name))
+        return false;
+    FrameInfo function = frame_function(frame);
+    g_autofree char *label = frame_label(frame);
+    g_autofree char *function_label = frame_label(&function);
+    return g_str_equal(name, frame->name) || g_str_equal(name, label) || g_str_equal(name, function_label);
+}
+
+FrameId reducer_frame(Reducer *reducer, const FrameInfo *frame)
+{
+    FrameInfo kept = reducer->keep & KEEP_LINES ? *frame : frame_function(frame);
+    kept.tier = reducer->keep & KEEP_TIERS ? frame->tier : NULL;
+    FrameId id = profile_intern_frame(reducer->work, &kept);
+    if (reducer->query->focus && id == reducer->frame_focused->len) {
+        guint8 focused = is_named(profile_frame(reducer->work, id), reducer->query->focus);
+        g_byte_array_append(reducer->frame_focused, &focused, 1);
+    }
+    return id;
+}
+
+/* Machinery stays on a stack only while there is nothing else on it. */
+static bool is_only_machinery(const Profile *work, StackId stack)
+{
+    return stack != STACK_ROOT && (profile_leaf(work, stack)->flags & FRAME_VM);
+}
+
+StackId reducer_push(Reducer *reducer, StackId parent, FrameId frame)
+{
+    Profile *work = reducer->work;
+    if (reducer->query->group >= GROUP_PROCESS && !reducer->query->focus)
+        return STACK_ROOT;
+    if (!(reducer->keep & KEEP_VM_FRAMES)) {
+        bool machinery = profile_frame(work, frame)->flags & FRAME_VM;
+        if (machinery && parent != STACK_ROOT && !is_only_machinery(work, parent))
+            return parent;
+        if (!machinery && is_only_machinery(work, parent))
+            parent = STACK_ROOT;
+    }
+    StackId stack = profile_push(work, parent, frame);
+    if (reducer->query->focus && stack == reducer->stack_focused->len) {
+        guint8 focused = reducer->stack_focused->data[parent] || reducer->frame_focused->data[frame];
+        g_byte_array_append(reducer->stack_focused, &focused, 1);
+    }
+    return stack;
+}
+
+static Tags tags_of_stack(const Tags *tags, uint32_t keep)
+{
+    Tags kept = keep & KEEP_ORIGIN ? *tags : (Tags){.comm = keep & KEEP_COMM ? tags->comm : NULL};
+    kept.tid = keep & KEEP_THREAD ? tags->tid : 0;
+    kept.thread = keep & KEEP_THREAD ? tags->thread : NULL;
+    return kept;
+}
+
+static Tags tags_of_row(const Tags *tags, Grouping group)
+{
+    switch (group) {
+    case GROUP_PROCESS:
+        return (Tags){.pid = tags->pid, .comm = tags->comm, .program = tags->program, .host = tags->host};
+    case GROUP_THREAD:
+        return (Tags){.pid = tags->pid,
+                      .comm = tags->comm,
+                      .tid = tags->tid,
+                      .thread = tags->thread,
+                      .host = tags->host};
+    case GROUP_SERVICE:
+        return (Tags){.service = tags->service};
+    case GROUP_UNIT:
+        return (Tags){.unit = tags->unit};
+    case GROUP_CONTAINER:
+        return (Tags){.container = tags->container};
+    case GROUP_HOST:
+        return (Tags){.host = tags->host};
+    default:
+        return (Tags){0};
+    }
+}
+
+TagsId reducer_tags(Reducer *reducer, const Tags *tags)
+{
+    const Query *query = reducer->query;
+    if (!query_selects(query, tags))
+        return TAGS_REJECTED;
+    Tags kept =
+        query->group == GROUP_STACK ? tags_of_stack(tags, reducer->keep) : tags_of_row(tags, query->group);
+    const char *value = query->group == GROUP_LABEL ? tags_label(tags, query->group_label) : NULL;
+    g_autofree char *label = value ? g_strconcat(query->group_label, "=", value, NULL) : NULL;
+    const char *labels[] = {label, NULL};
+    if (label)
+        kept.labels = labels;
+    return profile_intern_tags(reducer->work, &kept);
+}
+
+static int64_t step_of(const Query *query, int64_t time_ns)
+{
+    if (!query->step_ns)
+        return 0;
+    int64_t offset = MAX(time_ns - query->since_ns, 0);
+    return query->since_ns + offset - offset % query->step_ns;
+}
+
+void reducer_add(Reducer *reducer, const Entry *entry)
+{
+    const Query *query = reducer->query;
+    if (entry->tags == TAGS_REJECTED || !amount_size(entry->self))
+        return;
+    bool focused = !query->focus || reducer->stack_focused->data[entry->stack];
+    if (entry->type == SAMPLE_CPU) {
+        amount_add(&reducer->selected, entry->self);
+        if (focused)
+            amount_add(&reducer->focused, entry->self);
+    }
+    if (!focused || !query_wants_type(query, entry->type))
+        return;
+    Entry kept = *entry;
+    kept.time_ns = step_of(query, entry->time_ns);
+    kept.total = query->group >= GROUP_PROCESS ? entry->self : (Amount){0};
+    if (query->group >= GROUP_PROCESS)
+        kept.stack = STACK_ROOT;
+    profile_add(reducer->work, &kept);
+}
+
+void reducer_add_function(Reducer *reducer, FrameId frame, int64_t time_ns, Amount self, Amount total)
+{
+    Entry row = {.time_ns = step_of(reducer->query, time_ns), .self = self};
+    row.total = reducer->query->step_ns ? self : total;
+    row.stack = frame; /* until the end, when each frame is copied once */
+    if (amount_size(row.total))
+        profile_add(reducer->rollups, &row);
+}
+
+static Profile *finish_frame_table(Reducer *reducer)
+{
+    g_autoptr(Profile) rows = profile_new();
+    g_autofree StackId *row_by_frame = shrink_to_rows(reducer->work, reducer->query, rows);
+    for (uint32_t i = 0; i < reducer->rollups->entries.count; i++) {
+        Entry row = *profile_entry(reducer->rollups, i);
+        row.stack = row_by_frame[row.stack];
+        profile_add(rows, &row);
+    }
+    return shrink_rank(rows, reducer->query);
+}
+
+Profile *reducer_finish(Reducer *reducer)
+{
+    const Query *query = reducer->query;
+    Profile *answer;
+    if (query->group == GROUP_STACK)
+        answer = shrink_prune(g_steal_pointer(&reducer->work), query->limit);
+    else if (query->group >= GROUP_PROCESS)
+        answer = shrink_rank(reducer->work, query);
+    else
+        answer = finish_frame_table(reducer);
+    answer->step_ns = query->step_ns;
+    answer->coverage.selected = reducer->selected;
+    answer->coverage.focused = reducer->focused;
+    return answer;
+}
+
+static FrameId copy_frame(void *reducer, const FrameInfo *frame)
+{
+    return reducer_frame(reducer, frame);
+}
+
+static StackId copy_node(void *reducer, StackId parent, FrameId frame)
+{
+    return reducer_push(reducer, parent, frame);
+}
+
+/* A step that starts in the period counts whole; so the ends of the period move up to the steps' ends. */
+static int64_t clip_time(const Profile *profile, int64_t time_ns)
+{
+    const Coverage *all = &profile->coverage;
+    int64_t offset = MAX(time_ns - all->since_ns, 0);
+    int64_t rest = (profile->step_ns - offset % profile->step_ns) % profile->step_ns;
+    return MIN(all->since_ns + offset, all->until_ns - rest) + rest;
+}
+
+static void copy_coverage(const Profile *profile, const Query *query, Profile *answer)
+{
+    const Coverage *all = &profile->coverage;
+    Coverage *part = &answer->coverage;
+    part->since_ns =
+        profile->step_ns && query->since_ns ? clip_time(profile, query->since_ns) : all->since_ns;
+    part->until_ns =
+        profile->step_ns && query->until_ns ? clip_time(profile, query->until_ns) : all->until_ns;
+    part->resolution_ns = all->resolution_ns;
+    part->hz = all->hz;
+    part->cpus = all->cpus;
+    part->hosts = all->hosts;
+    part->lost = all->lost;
+    for (guint i = 0; i < all->gaps->len; i++) {
+        Period gap = g_array_index(all->gaps, Period, i);
+        profile_add_gap(answer, MAX(gap.since_ns, part->since_ns), MIN(gap.until_ns, part->until_ns));
+    }
+    for (guint i = 0; i < all->notes->len; i++)
+        profile_add_note(answer, all->notes->pdata[i]);
+}
+
+Profile *profile_reduce(const Profile *profile, const Query *query)
+{
+    g_autoptr(Reducer) reducer = reducer_new(query);
+    g_auto(StackCopier) copier = {
+        .from = profile, .map_frame = copy_frame, .push = copy_node, .context = reducer};
+    g_autofree TagsId *tags = g_new(TagsId, profile->tags.count);
+    for (TagsId id = 0; id < profile->tags.count; id++)
+        tags[id] = reducer_tags(reducer, profile_tags(profile, id));
+    for (uint32_t i = 0; i < profile->entries.count; i++) {
+        Entry entry = *profile_entry(profile, i);
+        bool outside =
+            entry.time_ns < query->since_ns || (query->until_ns && entry.time_ns >= query->until_ns);
+        if (tags[entry.tags] == TAGS_REJECTED || (profile->step_ns && outside))
+            continue;
+        entry.tags = tags[entry.tags];
+        entry.stack = stack_copier_copy(&copier, entry.stack);
+        reducer_add(reducer, &entry);
+    }
+    Profile *answer = reducer_finish(reducer);
+    copy_coverage(profile, query, answer);
+    if (!profile->step_ns)
+        answer->step_ns = 0;
+    return answer;
+}

@@ -1,0 +1,259 @@
+#include "proto/shrink.h"
+
+#include "proto/reducer.h"
+#include "proto/sample_type.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const char *module_of(const FrameInfo *frame)
+{
+    if (frame->kind == FRAME_MARKER)
+        return frame->name;
+    if (frame->module || frame->file)
+        return frame->module ? frame->module : frame->file;
+    return frame->kind == FRAME_KERNEL ? "[kernel]" : FRAME_NAME_UNKNOWN;
+}
+
+static StackId row_of(Profile *rows, const FrameInfo *frame, Grouping group)
+{
+    FrameInfo row = *frame;
+    row.flags &= ~FRAME_INLINED;
+    if (group == GROUP_MODULE)
+        row = (FrameInfo){.name = module_of(frame), .kind = FRAME_NATIVE};
+    return profile_push(rows, STACK_ROOT, profile_intern_frame(rows, &row));
+}
+
+/* For each node, the CPU samples of every stack that starts with it. */
+static Amount *sum_subtrees(const Profile *profile)
+{
+    Amount *sums = g_new0(Amount, profile->stacks.count);
+    for (uint32_t i = 0; i < profile->entries.count; i++) {
+        const Entry *entry = profile_entry(profile, i);
+        if (entry->type == SAMPLE_CPU)
+            amount_add(&sums[entry->stack], entry->self);
+    }
+    for (StackId node = profile->stacks.count - 1; node > STACK_ROOT; node--)
+        amount_add(&sums[profile_stack(profile, node)->parent], sums[node]);
+    return sums;
+}
+
+/* Walks the tree depth first. A row counts where it first appears on a path, so recursion counts once. */
+static void add_totals(const Profile *stacks, const StackId *row_by_frame, Profile *rows)
+{
+    g_autofree Amount *sums = sum_subtrees(stacks);
+    g_autofree StackId *child = g_new0(StackId, stacks->stacks.count);
+    g_autofree StackId *sibling = g_new0(StackId, stacks->stacks.count);
+    g_autofree uint32_t *on_path = g_new0(uint32_t, rows->stacks.count);
+    g_autofree Amount *totals = g_new0(Amount, rows->stacks.count);
+    for (StackId node = stacks->stacks.count - 1; node > STACK_ROOT; node--) {
+        StackId parent = profile_stack(stacks, node)->parent;
+        sibling[node] = child[parent];
+        child[parent] = node;
+    }
+    for (StackId node = STACK_ROOT; node != STACK_ROOT || child[node];) {
+        StackId next = child[node];
+        if (next) {
+            StackId row = row_by_frame[profile_stack(stacks, next)->frame];
+            if (on_path[row]++ == 0)
+                amount_add(&totals[row], sums[next]);
+            child[node] = sibling[next];
+            node = next;
+        } else {
+            on_path[row_by_frame[profile_stack(stacks, node)->frame]]--;
+            node = profile_stack(stacks, node)->parent;
+        }
+    }
+    for (StackId row = 0; row < rows->stacks.count; row++)
+        if (amount_size(totals[row]))
+            profile_add(rows, &(Entry){.stack = row, .total = totals[row]});
+}
+
+StackId *shrink_to_rows(const Profile *stacks, const Query *query, Profile *rows)
+{
+    StackId *row_by_frame = g_new0(StackId, stacks->frames.count + 1);
+    for (FrameId frame = 0; frame < stacks->frames.count; frame++)
+        row_by_frame[frame] = row_of(rows, profile_frame(stacks, frame), query->group);
+    for (uint32_t i = 0; i < stacks->entries.count; i++) {
+        Entry entry = *profile_entry(stacks, i);
+        if (entry.stack == STACK_ROOT)
+            continue;
+        entry.stack = row_by_frame[profile_stack(stacks, entry.stack)->frame];
+        if (query->step_ns || entry.type != SAMPLE_CPU)
+            entry.total = entry.self;
+        profile_add(rows, &entry);
+    }
+    if (!query->step_ns)
+        add_totals(stacks, row_by_frame, rows);
+    return row_by_frame;
+}
+
+typedef struct {
+    const Profile *rows;
+    const InternTable *sums; /* Entry, without times */
+    bool by_total;
+} Ranking;
+
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* Ties go by name, so that equal data gives equal answers from any source. */
+static int compare_rows(const void *left, const void *right, void *context)
+{
+    const Ranking *ranking = context;
+    const Entry *a = intern_at(ranking->sums, *(const uint32_t *)left);
+    const Entry *b = intern_at(ranking->sums, *(const uint32_t *)right);
+    int self = COMPARE(amount_size(b->self), amount_size(a->self));
+    int total = COMPARE(amount_size(b->total), amount_size(a->total));
+    if (self || total)
+        return ranking->by_total ? (total ?: self) : (self ?: total);
+    const FrameInfo *f = profile_leaf(ranking->rows, a->stack), *g = profile_leaf(ranking->rows, b->stack);
+    if (f && g)
+        return strcmp(f->name, g->name) ?: g_strcmp0(f->file, g->file) ?: COMPARE(f->start_line, g->start_line)
+                                        ?: COMPARE(f->line, g->line) ?: g_strcmp0(f->tier, g->tier);
+    const Tags *s = profile_tags(ranking->rows, a->tags), *t = profile_tags(ranking->rows, b->tags);
+    return COMPARE(s->pid, t->pid) ?: COMPARE(s->tid, t->tid) ?: g_strcmp0(s->service, t->service)
+                                   ?: g_strcmp0(s->unit, t->unit) ?: g_strcmp0(s->container, t->container);
+}
+
+/* For each entry, the rank of its row over the whole period. */
+static uint32_t *rank_entries(const Profile *rows, bool by_total)
+{
+    InternTable sums;
+    intern_init(&sums, sizeof(Entry), offsetof(Entry, self));
+    uint32_t *ranks = g_new0(uint32_t, rows->entries.count + 1);
+    for (uint32_t i = 0; i < rows->entries.count; i++) {
+        Entry key = *profile_entry(rows, i);
+        key.time_ns = 0;
+        ranks[i] = intern(&sums, &key);
+        Entry *sum = intern_at(&sums, ranks[i]);
+        amount_add(&sum->self, key.self);
+        amount_add(&sum->total, key.total);
+    }
+    g_autofree uint32_t *order = g_new0(uint32_t, sums.count + 1);
+    g_autofree uint32_t *places = g_new0(uint32_t, sums.count + 1);
+    for (uint32_t i = 0; i < sums.count; i++)
+        order[i] = i;
+    qsort_r(order, sums.count, sizeof *order, compare_rows, &(Ranking){rows, &sums, by_total});
+    for (uint32_t i = 0; i < sums.count; i++)
+        places[order[i]] = i;
+    for (uint32_t i = 0; i < rows->entries.count; i++)
+        ranks[i] = places[ranks[i]];
+    intern_clear(&sums);
+    return ranks;
+}
+
+static int compare_by_key(const void *left, const void *right, void *context)
+{
+    const uint32_t *keys = context;
+    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+    return COMPARE(keys[a], keys[b]) ?: COMPARE(a, b);
+}
+
+Profile *shrink_rank(const Profile *rows, const Query *query)
+{
+    g_autofree uint32_t *ranks = rank_entries(rows, query->by_total);
+    g_autofree uint32_t *order = g_new0(uint32_t, rows->entries.count + 1);
+    for (uint32_t i = 0; i < rows->entries.count; i++)
+        order[i] = i;
+    qsort_r(order, rows->entries.count, sizeof *order, compare_by_key, ranks);
+
+    Profile *table = profile_new();
+    table->grouped = true;
+    for (uint32_t i = 0; i < rows->entries.count; i++) {
+        Entry entry = *profile_entry(rows, order[i]);
+        const FrameInfo *frame = profile_leaf(rows, entry.stack);
+        if (!query->limit || ranks[order[i]] < query->limit) {
+            entry.stack = frame ? profile_push(table, STACK_ROOT, profile_intern_frame(table, frame)) : 0;
+            entry.tags = profile_intern_tags(table, profile_tags(rows, entry.tags));
+        } else if (query->step_ns) {
+            entry.stack = profile_push(table, STACK_ROOT, profile_intern_marker(table, FRAME_NAME_OTHER));
+            entry.tags = TAGS_NONE;
+            entry.detail = NULL;
+        } else {
+            break;
+        }
+        profile_add(table, &entry);
+    }
+    return table;
+}
+
+/* The size that at most `limit` nodes exceed. */
+static uint64_t find_threshold(const uint64_t *sizes, uint32_t count, uint32_t limit)
+{
+    uint64_t low = 0, high = limit ? sizes[STACK_ROOT] : 0;
+    while (low < high) {
+        uint64_t middle = low + (high - low) / 2;
+        uint32_t above = 0;
+        for (StackId node = STACK_ROOT + 1; node < count && above <= limit; node++)
+            above += sizes[node] > middle;
+        if (above <= limit)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+/* Which nodes stay: the hottest, and those that events hang on. */
+static bool *choose_nodes(const Profile *stacks, uint32_t limit)
+{
+    uint32_t count = stacks->stacks.count;
+    g_autofree uint64_t *sizes = g_new0(uint64_t, count);
+    bool *kept = g_new0(bool, count);
+    for (uint32_t i = 0; i < stacks->entries.count; i++) {
+        const Entry *entry = profile_entry(stacks, i);
+        if (entry->type == SAMPLE_CPU)
+            sizes[entry->stack] += amount_size(entry->self);
+        else
+            kept[entry->stack] = true;
+    }
+    for (StackId node = count - 1; node > STACK_ROOT; node--) {
+        sizes[profile_stack(stacks, node)->parent] += sizes[node];
+        kept[profile_stack(stacks, node)->parent] |= kept[node];
+    }
+    uint64_t threshold = find_threshold(sizes, count, count > limit ? limit : 0);
+    for (StackId node = STACK_ROOT; node < count; node++)
+        kept[node] |= node == STACK_ROOT || sizes[node] > threshold;
+    return kept;
+}
+
+static FrameId copy_frame(void *profile, const FrameInfo *frame)
+{
+    return profile_intern_frame(profile, frame);
+}
+
+static StackId copy_node(void *profile, StackId parent, FrameId frame)
+{
+    return profile_push(profile, parent, frame);
+}
+
+Profile *shrink_prune(Profile *stacks, uint32_t limit)
+{
+    g_autofree bool *kept = choose_nodes(stacks, limit);
+    if (!memchr(kept, false, stacks->stacks.count))
+        return stacks;
+    g_autofree StackId *nearest_kept = g_new0(StackId, stacks->stacks.count);
+    for (StackId node = STACK_ROOT + 1; node < stacks->stacks.count; node++)
+        nearest_kept[node] = kept[node] ? node : nearest_kept[profile_stack(stacks, node)->parent];
+
+    Profile *pruned = profile_new();
+    FrameId marker = INTERN_ABSENT;
+    g_auto(StackCopier) copier = {
+        .from = stacks, .map_frame = copy_frame, .push = copy_node, .context = pruned};
+    g_autofree TagsId *tags = g_new0(TagsId, stacks->tags.count);
+    for (uint32_t i = 0; i < stacks->entries.count; i++) {
+        Entry entry = *profile_entry(stacks, i);
+        bool cut = !kept[entry.stack];
+        entry.stack = stack_copier_copy(&copier, nearest_kept[entry.stack]);
+        if (cut && marker == INTERN_ABSENT)
+            marker = profile_intern_marker(pruned, FRAME_NAME_PRUNED);
+        if (cut)
+            entry.stack = profile_push(pruned, entry.stack, marker);
+        if (!tags[entry.tags])
+            tags[entry.tags] = profile_intern_tags(pruned, profile_tags(stacks, entry.tags));
+        entry.tags = tags[entry.tags];
+        profile_add(pruned, &entry);
+    }
+    profile_free(stacks);
+    return pruned;
+}
