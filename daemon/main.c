@@ -1,0 +1,50 @@
+#include "daemon/daemon.h"
+#include "daemon/service/log.h"
+#include "proto/error.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#define EXIT_USAGE 2
+
+static void prepare_process(void)
+{
+    /* A client that has gone and a file that may grow no further are errors like any other. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    /* Each profiled process and binary takes a few descriptors. */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+}
+
+static bool run(char **argv, GError **error)
+{
+    g_autoptr(Arguments) arguments = arguments_parse(argv, error);
+    if (!arguments)
+        return false;
+    if (arguments->version)
+        return puts("profd " PROFD_VERSION) >= 0 || error_set_errno(error, "cannot print");
+    g_autoptr(Config) config = config_load(arguments, error);
+    if (!config)
+        return false;
+    if (arguments->check_only) {
+        g_autofree char *text = config_to_text(config);
+        return fputs(text, stdout) >= 0 || error_set_errno(error, "cannot print");
+    }
+    prepare_process();
+    g_autoptr(Daemon) daemon = daemon_new(arguments, g_steal_pointer(&config), error);
+    return daemon && daemon_run(daemon, error);
+}
+
+int main(int argc G_GNUC_UNUSED, char **argv)
+{
+    log_start();
+    g_autoptr(GError) error = NULL;
+    if (run(argv, &error))
+        return EXIT_SUCCESS;
+    g_critical("%s", error->message);
+    return g_error_matches(error, PROFD_ERROR, PROFD_ERROR_USAGE) ? EXIT_USAGE : EXIT_FAILURE;
+}

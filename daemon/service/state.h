@@ -1,0 +1,36 @@
+/* The parts of a running daemon. The daemon owns them; the server answers from them. */
+#pragma once
+
+#include "daemon/config.h"
+#include "daemon/profiler/profiler.h"
+#include "daemon/service/rules.h"
+#include "daemon/store/store.h"
+
+typedef struct {
+    uint64_t samples;
+    uint64_t lost;
+} Tally;
+
+typedef struct {
+    Config *config;
+    Rules *rules;
+    Store *store;
+    Profiler *profiler;
+    unsigned cpus;
+    int64_t started_us;   /* monotonic */
+    char *refused_config; /* why the last reload failed; NULL if it did not */
+    Tally minutes[2];     /* the counters at the start of the last minute, and of this one */
+} State;
+
+static inline int64_t wall_clock_ns(void)
+{
+    return g_get_real_time() * 1000;
+}
+
+/* Brings every sample taken so far into the store. */
+static inline void state_flush(State *state)
+{
+    int64_t now_ns = wall_clock_ns();
+    profiler_flush(state->profiler);
+    store_tick(state->store, now_ns);
+}
