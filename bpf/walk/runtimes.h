@@ -5,11 +5,15 @@
  *           note what would be gone by the time the daemon looks. */
 #pragma once
 
+#include "bpf/walk/cpython.h"
+#include "bpf/walk/cpython_x86_64.h"
 #include "bpf/walk/env.h"
 
 WALK_INLINE enum walk_step walk_runtime_step(struct walk *w)
 {
     switch (w->runtime.kind) {
+    case WALK_RUNTIME_CPYTHON:
+        return cpython_step(w);
     default:
         return WALK_STEP_DEFAULT;
     }
@@ -18,6 +22,9 @@ WALK_INLINE enum walk_step walk_runtime_step(struct walk *w)
 WALK_INLINE void walk_runtime_finish(struct walk *w)
 {
     switch (w->runtime.kind) {
+    case WALK_RUNTIME_CPYTHON:
+        cpython_finish(w);
+        break;
     default:
         break;
     }

@@ -1,7 +1,10 @@
 #include "daemon/runtimes/runtime.h"
 
+#include "daemon/runtimes/cpython/cpython.h"
+
 /* The first that recognises a file has it, so a runtime with a reader precedes its look-alikes. */
 static const RuntimeClass *const classes[] = {
+    &cpython_class,
     NULL,
 };
 
