@@ -55,6 +55,12 @@ WALK_PROVIDED bool walk_read_stack(struct walk *w, __u64 address, __u64 *word);
  * stands for while that still exists. */
 WALK_PROVIDED void walk_sighted(struct walk *w, __u64 identity);
 
+/* Spreads a number's low bits over the high ones: take a hash from the top. */
+WALK_INLINE __u64 walk_mix(__u64 value)
+{
+    return value * 0x9e3779b97f4a7c15;
+}
+
 /* The frame being unwound. */
 WALK_INLINE struct walk_frame *walk_current(struct walk *w)
 {

@@ -115,11 +115,14 @@ struct walk {
     struct walk_runtime runtime;
     __u64 scratch[WALK_SCRATCH_WORDS]; /* the runtime's; the first four words start each walk as 0 */
 
-    union walk_rule rule;      /* of the frame being unwound */
-    __u64 rule_pc;             /* the return address that `rule` was found for */
-    struct walk_region region; /* where the last pc was */
-    __u64 window_start;        /* the part of the stack that is in `window` */
+    union walk_rule rule; /* of the frame being unwound */
+    __u64 rule_pc;        /* the return address that `rule` was found for */
+    __u32 guessed;        /* the top frame was unwound by WALK_RULE_GUESS */
+    __u32 irregular;      /* this process's generated code keeps no frame pointers: never guess */
+    __u64 window_start;   /* the part of the stack that is in `window` */
     __u8 window[WALK_WINDOW_SIZE + sizeof(__u64)];
+    __u64 region_count;
+    struct walk_region regions[WALK_MAX_REGIONS];
 
     struct walk_frame frames[WALK_MAX_FRAMES];
     struct walk_note notes[WALK_MAX_NOTES];

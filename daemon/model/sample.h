@@ -3,13 +3,7 @@
 
 #include "daemon/model/frames.h"
 #include "daemon/model/origin.h"
-
-/* These numbers are stored: add to the end. */
-typedef enum {
-    SAMPLE_CPU,   /* weight: the sampling period */
-    SAMPLE_DEOPT, /* weight: 0; detail: kind and reason; the leaf frame's line is the place */
-    SAMPLE_GC,    /* weight: the pause; detail: the kind of collection */
-} SampleType;
+#include "proto/sample_type.h"
 
 /* Everything is borrowed for the length of the call. */
 typedef struct {

@@ -1,0 +1,168 @@
+#include "daemon/capture/sampler.h"
+
+#include "bpf/sampler.skel.h"
+#include "proto/error.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
+/* The ring holds a quarter of a second of deep stacks. */
+#define RING_BYTES_PER_HZ 1024
+#define SMALLEST_RING (2 * 1024 * 1024)
+#define LARGEST_RING (64 * 1024 * 1024)
+/* One bit in 32 set: as many new identities pass for old ones. */
+#define MAX_SIGHTINGS (sizeof((struct sampler_bpf__bss *)0)->sightings / 4)
+
+struct Sampler {
+    struct sampler_bpf *bpf;
+    struct ring_buffer *ring;
+    SamplerReader reader;
+    void *context;
+};
+
+G_GNUC_PRINTF(2, 0)
+static int log_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+    if (level == LIBBPF_WARN)
+        g_logv(G_LOG_DOMAIN, G_LOG_LEVEL_DEBUG, format, arguments);
+    return 0;
+}
+
+static bool explain_failure(GError **error)
+{
+    int cause = errno;
+    if (access(KERNEL_BTF, R_OK) != 0)
+        return error_set(error,
+                         "this kernel has no BTF (" KERNEL_BTF " is missing); profd needs Linux 6.1 or "
+                         "later, built with CONFIG_DEBUG_INFO_BTF");
+    if (cause == EPERM)
+        return error_set(error,
+                         "cannot load the BPF program: permission denied; run profd as root, or through "
+                         "its systemd unit");
+    return error_set(error,
+                     "the kernel refused the BPF program: %s; profd needs Linux 6.1 or later with "
+                     "CONFIG_BPF_EVENTS (G_MESSAGES_DEBUG=all shows the verifier's log)",
+                     g_strerror(cause));
+}
+
+static int on_record(void *context, void *bytes, size_t size)
+{
+    Sampler *sampler = context;
+    RawSample sample;
+    return !raw_sample_parse(&sample, bytes, size) || sampler->reader(sampler->context, &sample) ? 0 : -EINTR;
+}
+
+static bool load(Sampler *sampler, int cpus, uint64_t samples_per_second)
+{
+    struct sampler_bpf *bpf = sampler->bpf = sampler_bpf__open();
+    if (!bpf)
+        return false;
+    uint64_t ring_size = SMALLEST_RING;
+    while (ring_size < MIN(samples_per_second * RING_BYTES_PER_HZ, LARGEST_RING))
+        ring_size *= 2;
+    bpf->rodata->ring_size = ring_size;
+    bpf_map__set_max_entries(bpf->maps.ring, ring_size);
+    bpf_map__set_max_entries(bpf->maps.workspaces, cpus);
+
+    LIBBPF_OPTS(bpf_test_run_opts, once);
+    if (sampler_bpf__load(bpf) != 0 ||
+        bpf_prog_test_run_opts(bpf_program__fd(bpf->progs.introduce), &once) != 0)
+        return false;
+    sampler->ring = ring_buffer__new(bpf_map__fd(bpf->maps.ring), on_record, sampler, NULL);
+    return sampler->ring != NULL;
+}
+
+Sampler *sampler_new(int cpus, uint64_t samples_per_second, SamplerReader reader, void *context,
+                     GError **error)
+{
+    g_autoptr(Sampler) sampler = g_new0(Sampler, 1);
+    sampler->reader = reader;
+    sampler->context = context;
+    libbpf_set_print(log_libbpf);
+    if (!load(sampler, cpus, samples_per_second)) {
+        explain_failure(error);
+        return NULL;
+    }
+    return g_steal_pointer(&sampler);
+}
+
+void sampler_free(Sampler *sampler)
+{
+    if (!sampler)
+        return;
+    ring_buffer__free(sampler->ring);
+    sampler_bpf__destroy(sampler->bpf);
+    g_free(sampler);
+}
+
+int sampler_attach(Sampler *sampler, int event, unsigned stream)
+{
+    LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = stream);
+    int link = bpf_link_create(bpf_program__fd(sampler->bpf->progs.on_tick), event, BPF_PERF_EVENT, &options);
+    if (link < 0)
+        return -1;
+    ioctl(event, PERF_EVENT_IOC_ENABLE, 0);
+    return link;
+}
+
+int sampler_fd(const Sampler *sampler)
+{
+    return bpf_map__fd(sampler->bpf->maps.ring);
+}
+
+bool sampler_read(Sampler *sampler)
+{
+    __atomic_store_n(&sampler->bpf->bss->wake_owed, 0, __ATOMIC_RELAXED);
+    __atomic_store_n(&sampler->bpf->bss->wake_sent, 0, __ATOMIC_SEQ_CST);
+    return ring_buffer__consume(sampler->ring) >= 0;
+}
+
+bool sampler_describe(Sampler *sampler, struct process_key key, const struct process_description *description)
+{
+    return bpf_map_update_elem(bpf_map__fd(sampler->bpf->maps.processes), &key, description, BPF_ANY) == 0;
+}
+
+void sampler_forget(Sampler *sampler, struct process_key key)
+{
+    bpf_map_delete_elem(bpf_map__fd(sampler->bpf->maps.processes), &key);
+}
+
+struct rule_cache *sampler_rules(Sampler *sampler)
+{
+    return &sampler->bpf->bss->rules;
+}
+
+uint64_t sampler_take_lost(Sampler *sampler, unsigned stream)
+{
+    __u64 *lost = &sampler->bpf->bss->lost[stream];
+    return *lost ? __atomic_exchange_n(lost, 0, __ATOMIC_RELAXED) : 0;
+}
+
+void sampler_age_sightings(Sampler *sampler)
+{
+    struct sampler_bpf__bss *shared = sampler->bpf->bss;
+    if (shared->sighting_count < MAX_SIGHTINGS)
+        return;
+    memset(shared->sightings, 0, sizeof shared->sightings);
+    shared->sighting_count = 0;
+}
+
+uint64_t sampler_map_bytes(const Sampler *sampler)
+{
+    static const char field[] = "memlock:";
+    uint64_t total = 0;
+    struct bpf_map *map;
+    bpf_object__for_each_map (map, sampler->bpf->obj) {
+        g_autofree char *path = g_strdup_printf("/proc/self/fdinfo/%d", bpf_map__fd(map));
+        g_autofree char *text = NULL;
+        const char *line = g_file_get_contents(path, &text, NULL, NULL) ? strstr(text, field) : NULL;
+        total += line ? g_ascii_strtoull(line + strlen(field), NULL, 10) : 0;
+    }
+    return total;
+}

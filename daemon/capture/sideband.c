@@ -1,0 +1,233 @@
+#include "daemon/capture/sideband.h"
+
+#include "daemon/capture/perf_event.h"
+#include "daemon/model/clock.h"
+#include "daemon/process/cursor.h"
+#include "proto/error.h"
+
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#define RING_SIZE (128 * 1024)
+
+typedef struct {
+    int fd;
+    struct perf_event_mmap_page *control; /* NULL while closed */
+    uint64_t time_enabled;
+} Ring;
+
+struct Sideband {
+    int epoll;
+    int cpus;
+    Ring *rings;
+    GArray *events; /* sorted by time; those before `next` have been handed out */
+    guint next;
+    uint64_t complete_until_ns; /* every event before this has been read */
+    uint8_t unwrapped[UINT16_MAX + 1];
+};
+
+static size_t mapped_size(void)
+{
+    return getpagesize() + RING_SIZE;
+}
+
+static void event_clear(gpointer data)
+{
+    g_free((char *)((ProcessEvent *)data)->file.path);
+}
+
+Sideband *sideband_new(int cpus, GError **error)
+{
+    int epoll = epoll_create1(EPOLL_CLOEXEC);
+    if (epoll < 0) {
+        error_set_errno(error, "cannot create an epoll descriptor");
+        return NULL;
+    }
+    Sideband *sideband = g_new0(Sideband, 1);
+    sideband->epoll = epoll;
+    sideband->cpus = cpus;
+    sideband->rings = g_new0(Ring, cpus);
+    sideband->events = g_array_new(FALSE, FALSE, sizeof(ProcessEvent));
+    g_array_set_clear_func(sideband->events, event_clear);
+    return sideband;
+}
+
+static void ring_close(Ring *ring)
+{
+    if (!ring->control)
+        return;
+    munmap(ring->control, mapped_size());
+    close(ring->fd);
+    *ring = (Ring){0};
+}
+
+void sideband_free(Sideband *sideband)
+{
+    if (!sideband)
+        return;
+    for (int cpu = 0; cpu < sideband->cpus; cpu++)
+        ring_close(&sideband->rings[cpu]);
+    close(sideband->epoll);
+    g_array_unref(sideband->events);
+    g_free(sideband->rings);
+    g_free(sideband);
+}
+
+int sideband_fd(const Sideband *sideband)
+{
+    return sideband->epoll;
+}
+
+bool sideband_open_cpu(Sideband *sideband, int cpu)
+{
+    Ring *ring = &sideband->rings[cpu];
+    ring_close(ring);
+    int fd = perf_event_open_sideband(cpu);
+    if (fd < 0)
+        return false;
+    void *mapped = MAP_FAILED;
+    if (epoll_ctl(sideband->epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN | EPOLLET}) ==
+        0)
+        mapped = mmap(NULL, mapped_size(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (mapped == MAP_FAILED) {
+        int cause = errno;
+        close(fd);
+        errno = cause;
+        return false;
+    }
+    *ring = (Ring){.fd = fd, .control = mapped};
+    return true;
+}
+
+bool sideband_cpu_is_alive(Sideband *sideband, int cpu)
+{
+    Ring *ring = &sideband->rings[cpu];
+    struct {
+        uint64_t count, time_enabled;
+    } reading;
+    if (!ring->control || read(ring->fd, &reading, sizeof reading) != sizeof reading ||
+        reading.time_enabled == ring->time_enabled)
+        return false;
+    ring->time_enabled = reading.time_enabled;
+    return true;
+}
+
+static void parse_mapping(Cursor *body, MappedFile *file)
+{
+    file->start = cursor_uint(body, 8);
+    file->end = file->start + cursor_uint(body, 8);
+    file->offset = cursor_uint(body, 8);
+    unsigned major = cursor_uint(body, 4);
+    file->device = makedev(major, cursor_uint(body, 4));
+    file->inode = cursor_uint(body, 8);
+    cursor_take(body, 8 + 4 + 4); /* the inode's generation, the protection and the flags */
+    file->path = g_strdup(cursor_string(body));
+}
+
+/* False for what is of no interest: threads, and processes outside our PID namespace, whose PID reads 0. */
+static bool parse_event(const struct perf_event_header *header, Cursor body, ProcessEvent *event)
+{
+    if (header->type == PERF_RECORD_LOST) {
+        event->kind = PROCESS_EVENTS_LOST;
+        return true;
+    }
+    event->pid = (pid_t)cursor_uint(&body, 4);
+    if (header->type == PERF_RECORD_FORK || header->type == PERF_RECORD_EXIT)
+        event->parent = (pid_t)cursor_uint(&body, 4);
+    bool is_first_thread = (pid_t)cursor_uint(&body, 4) == event->pid;
+    if (event->pid <= 0)
+        return false;
+
+    switch (header->type) {
+    case PERF_RECORD_MMAP2:
+        event->kind = PROCESS_MAPPED;
+        parse_mapping(&body, &event->file);
+        return true;
+    case PERF_RECORD_COMM:
+        event->kind = header->misc & PERF_RECORD_MISC_COMM_EXEC ? PROCESS_EXECED : PROCESS_RENAMED;
+        g_strlcpy(event->comm, cursor_string(&body), sizeof event->comm);
+        return is_first_thread;
+    case PERF_RECORD_FORK:
+    case PERF_RECORD_EXIT:
+        event->kind = header->type == PERF_RECORD_FORK ? PROCESS_FORKED : PROCESS_EXITED;
+        return is_first_thread;
+    default:
+        return false;
+    }
+}
+
+/* Returns how many bytes the ring held. */
+static uint64_t read_ring(Sideband *sideband, Ring *ring)
+{
+    const uint8_t *data = (const uint8_t *)ring->control + getpagesize();
+    uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE),
+             tail = ring->control->data_tail;
+    for (uint64_t position = tail; position < head;) {
+        size_t offset = position % RING_SIZE;
+        const struct perf_event_header *header = (const void *)(data + offset);
+        size_t size = header->size, before_end = RING_SIZE - offset;
+        const uint8_t *bytes = data + offset;
+        if (size > before_end) {
+            bytes = memcpy(sideband->unwrapped, bytes, before_end);
+            memcpy(sideband->unwrapped + before_end, data, size - before_end);
+        }
+        ProcessEvent event = {0};
+        memcpy(&event.time_ns, bytes + size - sizeof event.time_ns, sizeof event.time_ns);
+        if (parse_event(header, cursor_over(bytes + sizeof *header, size - sizeof *header), &event))
+            g_array_append_val(sideband->events, event);
+        position += size;
+    }
+    if (head != tail)
+        __atomic_store_n(&ring->control->data_tail, head, __ATOMIC_RELEASE);
+    return head - tail;
+}
+
+static int compare_times(gconstpointer left, gconstpointer right)
+{
+    const ProcessEvent *a = left, *b = right;
+    return (a->time_ns > b->time_ns) - (a->time_ns < b->time_ns);
+}
+
+double sideband_read(Sideband *sideband)
+{
+    sideband->complete_until_ns = clock_now_ns(CLOCK_MONOTONIC);
+    uint64_t fullest = 0;
+    for (int cpu = 0; cpu < sideband->cpus; cpu++) {
+        uint64_t held = sideband->rings[cpu].control ? read_ring(sideband, &sideband->rings[cpu]) : 0;
+        fullest = MAX(fullest, held);
+    }
+    if (fullest > 0) {
+        g_array_remove_range(sideband->events, 0, sideband->next);
+        sideband->next = 0;
+        g_array_sort(sideband->events, compare_times);
+    }
+    return (double)fullest / RING_SIZE;
+}
+
+const ProcessEvent *sideband_next(Sideband *sideband, uint64_t time_ns)
+{
+    if (time_ns > sideband->complete_until_ns)
+        sideband_read(sideband);
+    if (sideband->next == sideband->events->len)
+        return NULL;
+    const ProcessEvent *event = &g_array_index(sideband->events, ProcessEvent, sideband->next);
+    if (event->time_ns > time_ns)
+        return NULL;
+    sideband->next++;
+    return event;
+}
+
+bool sideband_foresees_replacement(Sideband *sideband, pid_t pid)
+{
+    sideband_read(sideband);
+    for (guint i = sideband->next; i < sideband->events->len; i++) {
+        const ProcessEvent *event = &g_array_index(sideband->events, ProcessEvent, i);
+        if (event->pid == pid && (event->kind == PROCESS_EXECED || event->kind == PROCESS_FORKED))
+            return true;
+    }
+    return false;
+}

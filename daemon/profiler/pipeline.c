@@ -1,0 +1,237 @@
+#include "daemon/profiler/pipeline.h"
+
+#include "daemon/model/clock.h"
+
+#include <string.h>
+
+#define MAX_MAPS_TEXT (16 * 1024 * 1024)
+/* For this long after its first thread's exit, a process's other threads may just be on their way out. */
+#define DYING_NS (50 * CLOCK_MILLISECOND)
+
+static void on_drop(void *context, Process *process)
+{
+    Pipeline *pipeline = context;
+    reports_keep(pipeline->exited, process->watcher);
+    subject_free(process->watcher);
+}
+
+void pipeline_init(Pipeline *pipeline, Capture *capture, FrameTable *frames)
+{
+    Sampler *sampler = capture_sampler(capture);
+    pipeline->capture = capture;
+    pipeline->world =
+        (SubjectWorld){.frames = frames, .binaries = binary_cache_new(frames), .sampler = sampler};
+    pipeline->processes = process_table_new(on_drop, pipeline);
+    pipeline->unwinder = unwinder_new(sampler_rules(sampler));
+    pipeline->namer = stack_namer_new(frames);
+    pipeline->exited = reports_new();
+}
+
+void pipeline_clear(Pipeline *pipeline)
+{
+    g_clear_pointer(&pipeline->processes, process_table_free);
+    g_clear_pointer(&pipeline->exited, reports_free);
+    g_clear_pointer(&pipeline->namer, stack_namer_free);
+    g_clear_pointer(&pipeline->unwinder, unwinder_free);
+    g_clear_pointer(&pipeline->world.binaries, binary_cache_free);
+}
+
+static void settle_registration(Pipeline *pipeline, Subject *subject)
+{
+    Origin *origin = process_table_origin(pipeline->processes, subject->process);
+    bool registered =
+        pipeline->is_registered(pipeline->registration_context, origin, subject->runtime_class != NULL);
+    subject->is_stale |= registered != subject->registered;
+    subject->registered = registered;
+    subject->registration_is_settled = true;
+}
+
+void pipeline_reconsider(Pipeline *pipeline, Subject *subject)
+{
+    if (!subject->image)
+        return;
+    settle_registration(pipeline, subject);
+    subject_publish(subject);
+}
+
+static bool on_event(void *context, const ProcessEvent *event)
+{
+    Pipeline *pipeline = context;
+    pipeline->counters.events_lost += event->kind == PROCESS_EVENTS_LOST;
+    Mapping *mapping = NULL;
+    Process *process = process_table_apply(pipeline->processes, event, &mapping);
+    if (process && event->kind == PROCESS_FORKED) {
+        /* A child runs its parent's generated code, under the names that the parent gave it. */
+        const Process *parent = process_table_find(pipeline->processes, event->parent);
+        Subject *forker = parent ? parent->watcher : NULL;
+        if (forker && jit_symbols_source(forker->jit))
+            subject_new(&pipeline->world, process, forker, event->time_ns);
+    }
+    Subject *subject = process ? process->watcher : NULL;
+    if (!subject)
+        return false;
+    bool pressing = mapping && subject_add_mapping(subject, mapping);
+    if (event->kind == PROCESS_RENAMED || !subject->registration_is_settled)
+        pipeline_reconsider(pipeline, subject);
+    if (pressing)
+        subject_publish(subject);
+    return pressing;
+}
+
+static void add_listed_mapping(void *context, const MappedFile *file)
+{
+    Subject *subject = context;
+    Maps *maps = &subject->process->maps;
+    const Mapping *known = maps_find(maps, file->start);
+    if (known && known->file.inode == file->inode && known->file.end >= file->end &&
+        known->file.start - known->file.offset == file->start - file->offset)
+        return;
+    Mapping *mapping = maps_add(maps, file);
+    if (mapping)
+        subject_add_mapping(subject, mapping);
+}
+
+static void read_maps(Pipeline *pipeline, Subject *subject, uint64_t time_ns)
+{
+    Process *process = subject->process;
+    size_t size = 0;
+    g_autofree char *text = target_read_proc(process->target, "maps", MAX_MAPS_TEXT, &size);
+    if (text && !capture_foresees_replacement(pipeline->capture, process->pid))
+        maps_parse(text, add_listed_mapping, subject);
+    process->maps_are_whole = true;
+    subject->maps_read_ns = time_ns;
+}
+
+/* A process that events have lost track of: an exec went unheard, or it lives on without its first thread. */
+static bool is_misknown(const Process *process, const RawSample *sample)
+{
+    const Subject *subject = process->watcher;
+    if (!sample->user)
+        return false;
+    return (subject && subject->image && subject->image != sample->head->image) ||
+           (process->exited_ns && (pid_t)sample->head->tid != process->pid &&
+            sample->head->time_ns > process->exited_ns + DYING_NS && sample->head->kernel_depth == 0);
+}
+
+static Subject *subject_for(Pipeline *pipeline, const RawSample *sample)
+{
+    const struct record *head = sample->head;
+    Process *process = process_table_get(pipeline->processes, (pid_t)head->pid);
+    if (is_misknown(process, sample))
+        process = process_table_readopt(pipeline->processes, process,
+                                        (pid_t)(process->exited_ns ? head->tid : head->pid));
+    if (!process->comm[0])
+        memcpy(process->comm, head->thread, sizeof process->comm);
+    Subject *subject = process->watcher ? process->watcher : subject_new(&pipeline->world, process, NULL, 0);
+
+    /* Code can also appear without an event: mremap sends none. */
+    if (sample->user && (!process->maps_are_whole || (!maps_find(&process->maps, sample->user->top.pc) &&
+                                                      head->time_ns > subject->maps_read_ns + CLOCK_SECOND)))
+        read_maps(pipeline, subject, head->time_ns);
+    if (!subject->image && !(head->flags & RECORD_IN_EXEC)) {
+        subject->image = head->image;
+        subject_open_mappings(subject);
+    }
+    if (!subject->registration_is_settled)
+        settle_registration(pipeline, subject);
+    return subject;
+}
+
+typedef struct {
+    Subject *subject;
+    Runtime *reader;
+    JitMoment moment;
+} CodeQuestion;
+
+static uint64_t top_code_start(void *context, const Trace *trace)
+{
+    CodeQuestion *question = context;
+    if (question->reader && question->reader->class->top_code_start)
+        return question->reader->class->top_code_start(question->reader, trace);
+    JitCode code;
+    return subject_jit_code(question->subject, trace->top->pc, question->moment, &code) ? code.start : 0;
+}
+
+static NamedStack name_with_user_stack(Pipeline *pipeline, Subject *subject, const RawSample *sample)
+{
+    subject_follow_runtime(subject, sample->head->time_ns);
+    CodeQuestion question = {
+        .subject = subject,
+        .reader = pipeline->streams[sample->head->stream].introspect ? subject_reader(subject) : NULL,
+        .moment = {sample->head->time_ns, sample->user->perf_map_size},
+    };
+    UnwindScene scene = {
+        .maps = &subject->process->maps,
+        .memory = target_memory(subject->process->target),
+        .runtime = &subject->described,
+        .irregular = subject->irregular,
+        .top_code_start = top_code_start,
+        .context = &question,
+    };
+    Trace trace;
+    unwinder_run(pipeline->unwinder, &scene, sample, &trace);
+    if (trace.depth > 0 && trace.frames[0].flags & WALK_FRAME_GENERATED && trace.end != WALK_TOO_DEEP)
+        subject_count_walk(subject, trace.end == WALK_WHOLE);
+
+    NamedStack stack = stack_namer_name(pipeline->namer, subject, question.reader, sample, &trace);
+    pipeline->counters.deferred += sample->user->end == WALK_DEFERRED;
+    pipeline->counters.cut[trace.end] += stack.is_cut;
+    return stack;
+}
+
+static int64_t wall_time(Pipeline *pipeline, uint64_t time_ns)
+{
+    if (time_ns > pipeline->to_wall_read_ns) {
+        pipeline->to_wall_ns = clock_to_wall_ns(CLOCK_MONOTONIC);
+        pipeline->to_wall_read_ns = clock_now_ns(CLOCK_MONOTONIC);
+    }
+    return (int64_t)time_ns + pipeline->to_wall_ns;
+}
+
+static void deliver(Pipeline *pipeline, Subject *subject, const struct record *head, NamedStack stack)
+{
+    const PipelineStream *stream = &pipeline->streams[head->stream];
+    g_autofree char *mended =
+        g_utf8_validate(head->thread, -1, NULL) ? NULL : g_utf8_make_valid(head->thread, -1);
+    Sample sample = {
+        .type = SAMPLE_CPU,
+        .time_ns = wall_time(pipeline, head->time_ns),
+        .count = 1,
+        .weight_ns = stream->period_ns,
+        .origin = process_table_origin(pipeline->processes, subject->process),
+        .tid = (int32_t)head->tid,
+        .thread = mended ? mended : head->thread,
+        .frames = stack.frames,
+        .depth = stack.depth,
+    };
+    stream->sink.add(stream->sink.context, &sample);
+    pipeline->counters.samples++;
+    subject->samples++;
+}
+
+static void on_sample(void *context, const RawSample *sample)
+{
+    Pipeline *pipeline = context;
+    const struct record *head = sample->head;
+    const PipelineStream *stream = &pipeline->streams[head->stream];
+    if (!stream->sink.add || head->time_ns < stream->started_ns)
+        return;
+
+    Subject *subject = subject_for(pipeline, sample);
+    bool is_history = head->stream == ABI_STREAM_HISTORY;
+    bool wanted = is_history ? subject->registered : subject->process->recorded >> head->stream & 1;
+    if (wanted && !(head->flags & RECORD_UNWANTED)) {
+        NamedStack stack = sample->user ? name_with_user_stack(pipeline, subject, sample)
+                                        : stack_namer_name(pipeline->namer, subject, NULL, sample, NULL);
+        subject->named += !stack.is_cut && !stack.has_unknown;
+        deliver(pipeline, subject, head, stack);
+    } else if (is_history) {
+        deliver(pipeline, subject, head, stack_namer_unregistered(pipeline->namer));
+    }
+    subject_publish(subject);
+}
+
+CaptureHandler pipeline_handler(Pipeline *pipeline)
+{
+    return (CaptureHandler){on_event, on_sample, pipeline};
+}

@@ -1,0 +1,277 @@
+#include "daemon/profiler/profiler.h"
+
+#include "daemon/model/clock.h"
+#include "daemon/profiler/pipeline.h"
+#include "proto/error.h"
+
+#include <malloc.h>
+#include <sys/resource.h>
+
+#define BUSY_TICK_US 1000000
+#define IDLE_TICK_US 2000000
+#define TICK_ACCURACY_US 1000
+/* Fewer samples than this in a tick, and the machine counts as idle. */
+#define IDLE_SAMPLES 10
+#define TICKS_PER_HOTPLUG_CHECK 2
+#define TICKS_PER_SWEEP 30
+/* A process is still sampled for a while after its exit is reported, as the kernel takes it apart. */
+#define AFTERLIFE_NS CLOCK_SECOND
+
+struct Recording {
+    unsigned stream;
+};
+
+struct Profiler {
+    Pipeline pipeline;
+    Capture *capture;
+    sd_event_source *timer;
+    uint64_t ticks;
+    uint64_t samples_at_tick, samples_at_sweep;
+    void (*on_tick)(void *context);
+    void *tick_context;
+};
+
+#define FOR_EACH_PROCESS(profiler, process)                                                                  \
+    GHashTableIter iterator;                                                                                 \
+    g_hash_table_iter_init(&iterator, process_table_all((profiler)->pipeline.processes));                    \
+    for (Process * process; g_hash_table_iter_next(&iterator, NULL, (gpointer *)&process);)
+
+static void report_losses(Profiler *profiler)
+{
+    Pipeline *pipeline = &profiler->pipeline;
+    for (unsigned index = 0; index < ABI_STREAMS; index++) {
+        const SampleSink *sink = &pipeline->streams[index].sink;
+        uint64_t lost = sampler_take_lost(pipeline->world.sampler, index);
+        pipeline->counters.lost += lost;
+        if (lost && sink->lose)
+            sink->lose(sink->context, clock_now_ns(CLOCK_REALTIME), lost);
+    }
+}
+
+void profiler_flush(Profiler *profiler)
+{
+    capture_flush(profiler->capture);
+    report_losses(profiler);
+}
+
+static void sweep(Profiler *profiler)
+{
+    Pipeline *pipeline = &profiler->pipeline;
+    if (pipeline->counters.samples - profiler->samples_at_sweep < IDLE_SAMPLES * TICKS_PER_SWEEP)
+        return;
+    profiler->samples_at_sweep = pipeline->counters.samples;
+    machine_names_forget_kernel(stack_namer_machine_names(pipeline->namer));
+    frame_table_sweep(pipeline->world.frames);
+    malloc_trim(0);
+}
+
+static int on_timer(sd_event_source *source, uint64_t now_us G_GNUC_UNUSED, void *context)
+{
+    Profiler *profiler = context;
+    Pipeline *pipeline = &profiler->pipeline;
+    profiler_flush(profiler);
+    process_table_reap(pipeline->processes, clock_now_ns(CLOCK_MONOTONIC) - AFTERLIFE_NS);
+    binary_cache_trim(pipeline->world.binaries);
+    sampler_age_sightings(pipeline->world.sampler);
+    if (++profiler->ticks % TICKS_PER_HOTPLUG_CHECK == 0)
+        capture_follow_hotplug(profiler->capture);
+    if (profiler->on_tick)
+        profiler->on_tick(profiler->tick_context);
+    if (profiler->ticks % TICKS_PER_SWEEP == 0)
+        sweep(profiler);
+
+    bool idle = pipeline->counters.samples - profiler->samples_at_tick < IDLE_SAMPLES;
+    profiler->samples_at_tick = pipeline->counters.samples;
+    sd_event_source_set_time_relative(source, idle ? IDLE_TICK_US : BUSY_TICK_US);
+    return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
+}
+
+void profiler_on_tick(Profiler *profiler, void (*tick)(void *context), void *context)
+{
+    profiler->on_tick = tick;
+    profiler->tick_context = context;
+}
+
+static uint64_t period_of(unsigned hz)
+{
+    return CLOCK_SECOND / hz;
+}
+
+bool profiler_configure(Profiler *profiler, const ProfilerSettings *settings, GError **error)
+{
+    Pipeline *pipeline = &profiler->pipeline;
+    PipelineStream *history = &pipeline->streams[ABI_STREAM_HISTORY];
+    profiler_flush(profiler);
+    uint64_t period_ns = period_of(settings->hz);
+    if (period_ns != history->period_ns &&
+        !capture_start_stream(profiler->capture, ABI_STREAM_HISTORY, period_ns, error))
+        return false;
+    history->period_ns = period_ns;
+    pipeline->is_registered = settings->is_registered;
+    pipeline->registration_context = settings->context;
+    process_table_set_labels(pipeline->processes, settings->labels);
+
+    if (settings->introspect != pipeline->world.introspect) {
+        pipeline->world.introspect = history->introspect = settings->introspect;
+        FOR_EACH_PROCESS (profiler, process)
+            if (process->watcher)
+                subject_reset_runtime(process->watcher);
+    }
+    profiler_registration_changed(profiler);
+    return true;
+}
+
+/* Each sampled process and each file that it maps takes a descriptor or a few. */
+static void allow_many_descriptors(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+Profiler *profiler_new(sd_event *loop, FrameTable *frames, const ProfilerSettings *settings,
+                       SampleSink history, GError **error)
+{
+    allow_many_descriptors();
+    g_autoptr(Profiler) profiler = g_new0(Profiler, 1);
+    profiler->capture = capture_new(loop, settings->hz, pipeline_handler(&profiler->pipeline), error);
+    if (!profiler->capture)
+        return NULL;
+    pipeline_init(&profiler->pipeline, profiler->capture, frames);
+    profiler->pipeline.streams[ABI_STREAM_HISTORY].sink = history;
+    int result = sd_event_add_time_relative(loop, &profiler->timer, CLOCK_MONOTONIC, BUSY_TICK_US,
+                                            TICK_ACCURACY_US, on_timer, profiler);
+    if (result < 0) {
+        error_set(error, "cannot set a timer: %s", g_strerror(-result));
+        return NULL;
+    }
+    if (!profiler_configure(profiler, settings, error))
+        return NULL;
+    /* Loading the program parses the kernel's BTF, several megabytes of it. */
+    malloc_trim(0);
+    return g_steal_pointer(&profiler);
+}
+
+void profiler_free(Profiler *profiler)
+{
+    if (!profiler)
+        return;
+    sd_event_source_disable_unref(profiler->timer);
+    pipeline_clear(&profiler->pipeline);
+    capture_free(profiler->capture);
+    g_free(profiler);
+}
+
+void profiler_registration_changed(Profiler *profiler)
+{
+    /* Working out an origin adopts no process, so the table holds still. */
+    FOR_EACH_PROCESS (profiler, process)
+        if (process->watcher)
+            pipeline_reconsider(&profiler->pipeline, process->watcher);
+}
+
+static Process *live_process(Profiler *profiler, pid_t pid)
+{
+    profiler_flush(profiler);
+    g_autoptr(Target) target = target_new(pid);
+    size_t size = 0;
+    g_autofree char *status = pid > 0 ? target_read_proc(target, "status", 1024, &size) : NULL;
+    /* /proc answers for threads too. */
+    const char *group = status ? strstr(status, "\nTgid:") : NULL,
+               *own = status ? strstr(status, "\nPid:") : NULL;
+    if (!group || !own || strtol(strchr(group, ':') + 1, NULL, 10) != strtol(strchr(own, ':') + 1, NULL, 10))
+        return NULL;
+    return process_table_get(profiler->pipeline.processes, pid);
+}
+
+Origin *profiler_find_process(Profiler *profiler, pid_t pid)
+{
+    Process *process = live_process(profiler, pid);
+    return process ? process_table_origin(profiler->pipeline.processes, process) : NULL;
+}
+
+static void set_recorded(Process *process, uint32_t recorded)
+{
+    Subject *subject = process->watcher;
+    bool changed = recorded != process->recorded;
+    process->recorded = recorded;
+    if (subject && changed) {
+        subject->is_stale = true;
+        subject_publish(subject);
+    }
+}
+
+Recording *profiler_start_recording(Profiler *profiler, const RecordingSettings *settings, SampleSink sink,
+                                    GError **error)
+{
+    Pipeline *pipeline = &profiler->pipeline;
+    unsigned index = ABI_STREAM_HISTORY;
+    while (index < ABI_STREAMS && pipeline->streams[index].sink.add)
+        index++;
+    if (index == ABI_STREAMS) {
+        error_set(error, "%d recordings are running, which is the limit; wait for one to end",
+                  ABI_STREAMS - 1);
+        return NULL;
+    }
+    Process *root = live_process(profiler, settings->pid);
+    if (!root) {
+        error_set(error, "no such process: PID %d; `profctl ps` lists those that have been sampled",
+                  settings->pid);
+        return NULL;
+    }
+    PipelineStream stream = {sink, period_of(settings->hz), clock_now_ns(CLOCK_MONOTONIC),
+                             settings->introspect};
+    if (!capture_start_stream(profiler->capture, index, stream.period_ns, error))
+        return NULL;
+    pipeline->streams[index] = stream;
+
+    root->recorded_after_exec |= settings->from_exec << index;
+    FOR_EACH_PROCESS (profiler, process)
+        if (!settings->from_exec && process_table_descends(pipeline->processes, process, root->pid))
+            set_recorded(process, process->recorded | 1u << index);
+    Recording *recording = g_new(Recording, 1);
+    recording->stream = index;
+    return recording;
+}
+
+void profiler_stop_recording(Profiler *profiler, Recording *recording)
+{
+    uint32_t others = ~(1u << recording->stream);
+    capture_stop_stream(profiler->capture, recording->stream);
+    profiler_flush(profiler);
+    profiler->pipeline.streams[recording->stream] = (PipelineStream){0};
+    FOR_EACH_PROCESS (profiler, process) {
+        process->recorded_after_exec &= others;
+        set_recorded(process, process->recorded & others);
+    }
+    g_free(recording);
+}
+
+void profiler_visit_processes(Profiler *profiler, void (*visit)(void *context, const ProcessReport *report),
+                              void *context)
+{
+    FOR_EACH_PROCESS (profiler, process)
+        if (process->watcher)
+            report_subject(process->watcher, visit, context);
+    reports_visit(profiler->pipeline.exited, visit, context);
+}
+
+void profiler_visit_counters(Profiler *profiler,
+                             void (*visit)(void *context, CounterGroup group, const char *name,
+                                           uint64_t value),
+                             void *context)
+{
+    const Pipeline *pipeline = &profiler->pipeline;
+    const PipelineCounters *counters = &pipeline->counters;
+    visit(context, COUNTER_LOST, "buffer_full", counters->lost);
+    visit(context, COUNTER_CUT, "too_deep", counters->cut[WALK_TOO_DEEP]);
+    visit(context, COUNTER_CUT, "stack_unreadable", counters->cut[WALK_UNREADABLE]);
+    visit(context, COUNTER_CUT, "no_unwind_rule", counters->cut[WALK_NO_RULE]);
+    visit(context, COUNTER_CUT, "runtime_frames_missing", counters->cut[WALK_WHOLE]);
+    visit(context, COUNTER_INFO, "samples", counters->samples);
+    visit(context, COUNTER_INFO, "deferred", counters->deferred);
+    visit(context, COUNTER_INFO, "event_gaps", counters->events_lost);
+    visit(context, COUNTER_INFO, "processes", g_hash_table_size(process_table_all(pipeline->processes)));
+    visit(context, COUNTER_INFO, "cpus", capture_online_cpus(profiler->capture));
+    visit(context, COUNTER_INFO, "bpf_map_bytes", sampler_map_bytes(pipeline->world.sampler));
+}

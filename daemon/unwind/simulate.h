@@ -1,0 +1,25 @@
+/* Unwind rules for code that has no CFI, found by following its instructions from the pc to a point that
+ * shows where the return address is: a return, a tail call, or the building of a frame. It needs neither
+ * symbols nor the start of the function. */
+#pragma once
+
+#include "bpf/walk/types.h"
+#include "daemon/process/memory.h"
+
+typedef enum {
+    /* Follow the code as far as it takes. */
+    SIMULATE_THOROUGH,
+    /* The code keeps the frame-pointer convention: a call, or a use of a slot below fp, proves a frame. */
+    SIMULATE_CONVENTIONAL,
+} SimulateMode;
+
+typedef struct {
+    union walk_rule rule; /* WALK_RULE_NONE if no path settles it */
+    bool doubtful;        /* rests on an indirect jump, which may not be a tail call */
+    uint32_t reach;       /* the rule holds for this many bytes from the pc; at least 1 */
+} Simulation;
+
+Simulation simulate_from(const Memory *code, uint64_t pc, SimulateMode mode);
+
+/* Does the code run from `start` to `pc` in a straight line, and leave the stack alone? */
+bool simulate_is_entry(const Memory *code, uint64_t start, uint64_t pc);
