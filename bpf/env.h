@@ -41,6 +41,20 @@ WALK_INLINE void walk_sighted(struct walk *w, __u64 identity)
     w->urgent = 1;
 }
 
+/* The low half of the last key in each slot. */
+#define RECENT_KEY_BITS 16
+__u32 recent_keys[1 << RECENT_KEY_BITS];
+
+WALK_INLINE bool walk_first_sight(struct walk *w, __u64 key)
+{
+    key += walk_mix(w->image);
+    __u32 *slot = &recent_keys[key >> (64 - RECENT_KEY_BITS)];
+    if (*slot == (__u32)key)
+        return false;
+    *slot = (__u32)key;
+    return true;
+}
+
 /* The index of the region that holds the pc, or WALK_MAX_REGIONS. */
 WALK_FUNCTION(find_region)
 {

@@ -46,7 +46,7 @@ struct task_struct {
     struct mm_struct *mm;
     unsigned in_execve : 1;
     int pid, tgid;
-    struct task_struct *group_leader;
+    struct task_struct *group_leader, *real_parent;
     struct pid *thread_pid;
     __u64 start_time;
     __u64 self_exec_id;
@@ -57,5 +57,6 @@ struct task_struct {
 #pragma clang attribute pop
 
 #define PF_IO_WORKER 0x00000010
+#define PF_FORKNOEXEC 0x00000040
 #define PF_USER_WORKER 0x00004000
 #define PF_KTHREAD 0x00200000

@@ -9,7 +9,7 @@ char licence[] SEC("license") = "Dual BSD/GPL";
 
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
-    __type(key, __u32); /* the CPU */
+    __uint(key_size, sizeof(__u32)); /* the CPU */
     __uint(value_size, sizeof(struct workspace));
 } workspaces SEC(".maps");
 
@@ -58,6 +58,25 @@ WALK_INLINE void copy_top(struct workspace *s)
     s->top.code_size = read_some(s->top.code, sizeof s->top.code, s->walk.top.pc - ABI_TOP_CODE_BEFORE);
 }
 
+WALK_INLINE void adopt_runtime(struct workspace *s, const struct process_description *process)
+{
+    if (!process || process->runtime.kind == WALK_RUNTIME_NONE)
+        return;
+    s->walk.runtime = process->runtime;
+    s->record.flags |= RECORD_DESCRIBED;
+}
+
+/* A forked worker has its parent's runtime at the same addresses, and needs it from its first sample on. */
+WALK_INLINE void inherit_runtime(struct workspace *s, struct task_struct *task)
+{
+    struct task_struct *leader = task->group_leader, *parent = leader->real_parent;
+    if (!(leader->flags & PF_FORKNOEXEC) || parent->mm->start_stack != task->mm->start_stack ||
+        parent->self_exec_id != task->self_exec_id)
+        return;
+    struct process_key key = {visible_pid(parent->group_leader), task_image(parent)};
+    adopt_runtime(s, bpf_map_lookup_elem(&processes, &key));
+}
+
 WALK_INLINE void adopt_description(struct workspace *s, const struct process_description *process)
 {
     struct walk *w = &s->walk;
@@ -69,10 +88,7 @@ WALK_INLINE void adopt_description(struct workspace *s, const struct process_des
     s->user.perf_map_size = daemon_file_size(process->perf_map);
     w->irregular = process->irregular;
     w->urgent = process->impatient;
-    if (process->runtime.kind != WALK_RUNTIME_NONE) {
-        w->runtime = process->runtime;
-        s->record.flags |= RECORD_DESCRIBED;
-    }
+    adopt_runtime(s, process);
     __u64 size = process->region_count * sizeof w->regions[0];
     WALK_OPAQUE(size);
     if (size <= sizeof w->regions && bpf_probe_read_kernel(w->regions, size, process->regions) == 0)
@@ -157,6 +173,8 @@ int on_tick(void *context)
     }
     if (has_user_stack(s, task)) {
         adopt_description(s, process);
+        if (!process)
+            inherit_runtime(s, task);
         take_user_stack(s, task);
     }
     return send_sample(s);

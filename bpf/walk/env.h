@@ -54,6 +54,8 @@ WALK_PROVIDED bool walk_read_stack(struct walk *w, __u64 address, __u64 *word);
 /* Sets `urgent` if this process has not shown this identity lately, so that the daemon reads what it
  * stands for while that still exists. */
 WALK_PROVIDED void walk_sighted(struct walk *w, __u64 identity);
+/* Is this well-mixed key new to this process? It may say so again of an old one, and wakes nobody. */
+WALK_PROVIDED bool walk_first_sight(struct walk *w, __u64 key);
 
 /* Spreads a number's low bits over the high ones: take a hash from the top. */
 WALK_INLINE __u64 walk_mix(__u64 value)

@@ -71,6 +71,8 @@ static bool on_event(void *context, const ProcessEvent *event)
     if (!subject)
         return false;
     bool pressing = mapping && subject_add_mapping(subject, mapping);
+    if (mapping && !subject->runtime)
+        subject_follow_runtime(subject, event->time_ns);
     if (event->kind == PROCESS_RENAMED || !subject->registration_is_settled)
         pipeline_reconsider(pipeline, subject);
     if (pressing)

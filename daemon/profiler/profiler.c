@@ -5,7 +5,7 @@
 #include "proto/error.h"
 
 #include <malloc.h>
-#include <sys/resource.h>
+#include <string.h>
 
 #define BUSY_TICK_US 1000000
 #define IDLE_TICK_US 2000000
@@ -13,7 +13,7 @@
 /* Fewer samples than this in a tick, and the machine counts as idle. */
 #define IDLE_SAMPLES 10
 #define TICKS_PER_HOTPLUG_CHECK 2
-#define TICKS_PER_SWEEP 30
+#define TICKS_PER_TIDYING 30
 /* A process is still sampled for a while after its exit is reported, as the kernel takes it apart. */
 #define AFTERLIFE_NS CLOCK_SECOND
 
@@ -26,7 +26,7 @@ struct Profiler {
     Capture *capture;
     sd_event_source *timer;
     uint64_t ticks;
-    uint64_t samples_at_tick, samples_at_sweep;
+    uint64_t samples_at_tick, samples_at_tidying;
     void (*on_tick)(void *context);
     void *tick_context;
 };
@@ -54,14 +54,14 @@ void profiler_flush(Profiler *profiler)
     report_losses(profiler);
 }
 
-static void sweep(Profiler *profiler)
+static void tidy(Profiler *profiler)
 {
     Pipeline *pipeline = &profiler->pipeline;
-    if (pipeline->counters.samples - profiler->samples_at_sweep < IDLE_SAMPLES * TICKS_PER_SWEEP)
+    if (pipeline->counters.samples - profiler->samples_at_tidying < IDLE_SAMPLES * TICKS_PER_TIDYING)
         return;
-    profiler->samples_at_sweep = pipeline->counters.samples;
+    profiler->samples_at_tidying = pipeline->counters.samples;
     machine_names_forget_kernel(stack_namer_machine_names(pipeline->namer));
-    frame_table_sweep(pipeline->world.frames);
+
     malloc_trim(0);
 }
 
@@ -77,8 +77,8 @@ static int on_timer(sd_event_source *source, uint64_t now_us G_GNUC_UNUSED, void
         capture_follow_hotplug(profiler->capture);
     if (profiler->on_tick)
         profiler->on_tick(profiler->tick_context);
-    if (profiler->ticks % TICKS_PER_SWEEP == 0)
-        sweep(profiler);
+    if (profiler->ticks % TICKS_PER_TIDYING == 0)
+        tidy(profiler);
 
     bool idle = pipeline->counters.samples - profiler->samples_at_tick < IDLE_SAMPLES;
     profiler->samples_at_tick = pipeline->counters.samples;
@@ -121,18 +121,10 @@ bool profiler_configure(Profiler *profiler, const ProfilerSettings *settings, GE
     return true;
 }
 
-/* Each sampled process and each file that it maps takes a descriptor or a few. */
-static void allow_many_descriptors(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-}
-
 Profiler *profiler_new(sd_event *loop, FrameTable *frames, const ProfilerSettings *settings,
                        SampleSink history, GError **error)
 {
-    allow_many_descriptors();
+
     g_autoptr(Profiler) profiler = g_new0(Profiler, 1);
     profiler->capture = capture_new(loop, settings->hz, pipeline_handler(&profiler->pipeline), error);
     if (!profiler->capture)

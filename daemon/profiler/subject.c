@@ -133,11 +133,13 @@ void subject_follow_runtime(Subject *subject, uint64_t time_ns)
     subject->described_ns = time_ns;
     subject->patience -= subject->patience > 0;
     /* A process that has just exited cannot be read; the samples that it left can still be named. */
-    if (subject->runtime_state == RUNTIME_READY && state != RUNTIME_READY)
+    if (subject->runtime_state == RUNTIME_READY && state == RUNTIME_STARTING)
         return;
     subject->runtime_state = state;
     subject->runtime_problem = error ? g_strdup(error->message) : NULL;
-    if (state == RUNTIME_READY && memcmp(&described, &subject->described, sizeof described) != 0) {
+    if (state != RUNTIME_READY)
+        described = (struct walk_runtime){0};
+    if (memcmp(&described, &subject->described, sizeof described) != 0) {
         subject->described = described;
         subject->is_stale = true;
     }

@@ -44,6 +44,11 @@ void walk_sighted(struct walk *w G_GNUC_UNUSED, __u64 identity G_GNUC_UNUSED)
 {
 }
 
+bool walk_first_sight(struct walk *w G_GNUC_UNUSED, __u64 key G_GNUC_UNUSED)
+{
+    return true;
+}
+
 static union walk_rule frameless_rule(void)
 {
     return (union walk_rule){.kind = WALK_RULE_CFA,
