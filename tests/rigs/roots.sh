@@ -1,0 +1,50 @@
+# shellcheck shell=bash
+# What the rigs share: fresh Debian roots, and the package built for one. Source it from the tree's root.
+
+ROOTS=${PROFD_ROOTS:-/var/cache/profd-dev/roots}
+mkdir -p "$ROOTS"
+SCRATCH=$(mktemp -d "$ROOTS/scratch.XXXXXX")
+trap 'rm -rf --one-file-system "$SCRATCH"' EXIT
+
+# fresh_root SUITE FOLDER: a minimal Debian with systemd, which reaches the network as this machine does.
+fresh_root() {
+    if [[ ! -d $ROOTS/$1 ]]; then
+        debootstrap --variant=minbase --include=systemd "$1" "$SCRATCH/bootstrap" ${PROFD_MIRROR:+"$PROFD_MIRROR"} \
+            >"$SCRATCH/log" || { cat "$SCRATCH/log" && return 1; }
+        mv "$SCRATCH/bootstrap" "$ROOTS/$1"
+    fi
+    cp -a "$ROOTS/$1" "$2"
+    cp -L /etc/resolv.conf /etc/hosts "$2/etc/"
+}
+
+# in_root FOLDER COMMAND...: mounts and processes made in there end with the command.
+in_root() {
+    # shellcheck disable=SC2016 # for the inner shell
+    unshare -pfm --kill-child bash -ec '
+        mount --bind "$0" "$0"; cd "$0"
+        mount -t proc proc proc; mount --rbind /sys sys; mount --rbind /dev dev
+        pivot_root . mnt; cd /; hash -r; umount -l /mnt
+        export PATH=/usr/sbin:/usr/bin:/sbin:/bin HOME=/root LANG=C.UTF-8 DEBIAN_FRONTEND=noninteractive
+        "$@"; exit' "$@"
+}
+
+# copy_tree FOLDER: the tracked files, as they are now.
+copy_tree() {
+    mkdir -p "$1"
+    git -c safe.directory="$PWD" ls-files -z | tar -c --null -T - | tar -x -C "$1" --no-same-owner
+}
+
+# build_package SUITE: leaves $SCRATCH/profd.deb. Libraries differ between releases, so each needs its own.
+build_package() {
+    local tree=.
+    if grep -qx "VERSION_CODENAME=$1" /etc/os-release; then
+        ./dev package
+    else
+        [[ -d $ROOTS/$1-builder ]] || fresh_root "$1" "$ROOTS/$1-builder"
+        tree=$ROOTS/$1-builder/profd
+        rm -rf "$tree"
+        copy_tree "$tree"
+        in_root "$ROOTS/$1-builder" /profd/dev package
+    fi
+    cp "$tree"/build/package/profd_*.deb "$SCRATCH/profd.deb"
+}
