@@ -169,7 +169,7 @@ void mapping_open(Mapping *mapping, BinaryCache *binaries, Target *target)
         mapping->kind = MAPPING_BINARY;
         return;
     }
-    int fd = target_open_mapped(target, file->start, file->end, file->path, file->inode, NULL);
+    int fd = target_open_mapped(target, file, NULL);
     mapping->kind = fd >= 0 || is_shared_memory(file->path) ? MAPPING_GENERATED : MAPPING_GONE;
     if (fd >= 0)
         close(fd);

@@ -39,7 +39,18 @@ typedef enum {
  * FIFO or opens a device. Returns a descriptor, or -1. */
 int target_open(Target *target, const char *path, TargetFileRule rule, GError **error);
 
-/* Opens the regular file with this inode that is, or was, mapped at [start, end) from `path`: also if it
- * has been deleted or replaced, is a memfd, or the process has gone and the file is still in place. */
-int target_open_mapped(Target *target, uint64_t start, uint64_t end, const char *path, uint64_t inode,
-                       GError **error);
+/* An executable mapping of a file, as the kernel reports it. */
+typedef struct {
+    uint64_t start, end, offset;
+    uint64_t device, inode; /* the device as makedev() gives it */
+    const char *path;       /* "[vdso]" for the vDSO */
+    int64_t mapped_ns;      /* wall clock; 0 if unknown. A file that was written later is another one. */
+} MappedFile;
+
+/* Opens the regular file that is, or was, mapped: also if it has been deleted or replaced, is a memfd, or
+ * the process has gone and the file is still in place. */
+int target_open_mapped(Target *target, const MappedFile *file, GError **error);
+/* Whether the open file is one that `rule` lets this process name. Its folders are not looked at. */
+bool target_accepts(Target *target, int fd, TargetFileRule rule);
+/* False if the process went before any of its files was asked for. */
+bool target_has_root(const Target *target);

@@ -4,20 +4,10 @@
 
 #include "daemon/model/frames.h"
 #include "daemon/process/target.h"
+#include "daemon/symbols/extent.h"
 
 typedef struct Binary Binary;
 typedef struct BinaryCache BinaryCache;
-
-/* An executable mapping of a file, as the kernel reports it. */
-typedef struct {
-    uint64_t start, end, offset;
-    uint64_t device, inode;
-    const char *path; /* "[vdso]" for the vDSO */
-} MappedFile;
-
-typedef struct {
-    uint64_t address, size;
-} Extent;
 
 /* Frames that a binary names are interned in `frames`, which must outlive the cache. */
 BinaryCache *binary_cache_new(FrameTable *frames);

@@ -1,0 +1,278 @@
+#include "daemon/symbols/binary_private.h"
+
+#include "daemon/process/files.h"
+#include "daemon/symbols/debug_file.h"
+#include "daemon/symbols/demangle.h"
+#include "daemon/symbols/plt.h"
+#include "daemon/symbols/roles.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#define DELETED_MARK " (deleted)"
+
+static size_t read_contents(const Memory *memory, uint64_t address, void *out, size_t size)
+{
+    const Binary *binary = (const Binary *)memory;
+    Extent place;
+    if (binary->overwritten || !elf_file_locate(binary->file, address, &place))
+        return 0;
+    return descriptor_read(binary->file->fd, place.address, out, MIN(size, place.size));
+}
+
+Binary *binary_new(FrameTable *frames, ElfFile *file, const char *path, uint32_t id)
+{
+    Binary *binary = g_new(Binary, 1);
+    *binary = (Binary){.memory = {read_contents}, .frames = frames, .id = id, .file = file};
+    binary->path =
+        g_strndup(path, strlen(path) - (g_str_has_suffix(path, DELETED_MARK) ? strlen(DELETED_MARK) : 0));
+    binary->name = g_path_get_basename(binary->path);
+    binary->build_id = elf_file_build_id(file);
+    binary->exports = symtab_new_dynamic(file);
+    binary->symbols = symtab_new_static(file);
+    binary->searched = binary->symbols != NULL;
+    fstat(file->fd, &binary->status);
+    return binary;
+}
+
+void binary_free(Binary *binary)
+{
+    if (!binary)
+        return;
+    g_datalist_clear(&binary->data);
+    symtab_free(binary->symbols);
+    symtab_free(binary->exports);
+    elf_file_free(binary->companion);
+    elf_file_free(binary->file);
+    g_free(binary->build_id);
+    g_free(binary->name);
+    g_free(binary->path);
+    g_free(binary);
+}
+
+void binary_close(Binary *binary)
+{
+    descriptor_clear(&binary->file->fd);
+    if (binary->companion) {
+        g_clear_pointer(&binary->symbols, symtab_free);
+        g_clear_pointer(&binary->companion, elf_file_free);
+    }
+    /* A debug file may have been installed by the time the program runs again. */
+    binary->searched = binary->symbols != NULL;
+}
+
+size_t binary_index_bytes(const Binary *binary)
+{
+    return symtab_index_bytes(binary->symbols) + symtab_index_bytes(binary->exports);
+}
+
+bool file_is_unchanged(const struct stat *before, const struct stat *now)
+{
+    return before->st_size == now->st_size && timespec_ns(before->st_mtim) == timespec_ns(now->st_mtim) &&
+           timespec_ns(before->st_ctim) == timespec_ns(now->st_ctim);
+}
+
+static bool has_same_headers(const Binary *binary)
+{
+    g_autoptr(ElfFile) present = elf_file_new(fcntl(binary->file->fd, F_DUPFD_CLOEXEC, 0));
+    g_autofree char *build_id = present ? elf_file_build_id(present) : NULL;
+    return present && elf_file_same_layout(present, binary->file) &&
+           g_strcmp0(build_id, binary->build_id) == 0;
+}
+
+/* Deleting, linking and touching change a file's times too, so the headers have the last word. */
+bool binary_is_intact(Binary *binary)
+{
+    struct stat now;
+    if (binary->overwritten || fstat(binary->file->fd, &now) < 0)
+        return false;
+    if (!file_is_unchanged(&binary->status, &now))
+        binary->overwritten = !has_same_headers(binary);
+    if (!binary->overwritten)
+        binary->status = now;
+    return !binary->overwritten;
+}
+
+Binary *binary_ref(Binary *binary)
+{
+    binary->references++;
+    return binary;
+}
+
+void binary_unref(Binary *binary)
+{
+    if (binary)
+        binary->references--;
+}
+
+uint32_t binary_id(const Binary *binary)
+{
+    return binary->id;
+}
+
+const char *binary_name(const Binary *binary)
+{
+    return binary->name;
+}
+
+/* lld lets segments share a page of the file at different addresses, so the offset alone does not tell which
+ * one was mapped: it is the executable one. */
+bool binary_bias(const Binary *binary, const MappedFile *file, uint64_t *bias)
+{
+    const Elf64_Phdr *chosen = NULL;
+    Extent mapped = {file->offset, file->end - file->start};
+    for (size_t i = 0; i < binary->file->segment_count; i++) {
+        const Elf64_Phdr *segment = &binary->file->segments[i];
+        bool overlaps = extent_holds(mapped, segment->p_offset) ||
+                        extent_holds((Extent){segment->p_offset, segment->p_filesz}, file->offset);
+        if (segment->p_type != PT_LOAD || !overlaps)
+            continue;
+        if (!chosen || ((segment->p_flags & PF_X) && !(chosen->p_flags & PF_X)))
+            chosen = segment;
+    }
+    if (chosen)
+        *bias = file->start - file->offset + chosen->p_offset - chosen->p_vaddr;
+    return chosen != NULL;
+}
+
+const Memory *binary_memory(Binary *binary)
+{
+    return &binary->memory;
+}
+
+bool binary_section(Binary *binary, const char *name, Extent *extent)
+{
+    const Elf64_Shdr *section = elf_file_section(binary->file, name);
+    if (section)
+        *extent = (Extent){section->sh_addr, section->sh_size};
+    return section != NULL;
+}
+
+bool binary_segment(const Binary *binary, uint32_t type, Extent *extent, uint64_t *alignment)
+{
+    const Elf64_Phdr *segment = elf_file_segment(binary->file, type);
+    if (!segment)
+        return false;
+    *extent = (Extent){segment->p_vaddr, segment->p_memsz};
+    if (alignment)
+        *alignment = segment->p_align;
+    return true;
+}
+
+uint64_t binary_entry_point(const Binary *binary)
+{
+    return binary->file->header.e_entry;
+}
+
+static Extent extent_of(const Symbol *symbol)
+{
+    return (Extent){symbol->entry.st_value, symbol->entry.st_size};
+}
+
+bool binary_find_export(Binary *binary, const char *name, Extent *symbol)
+{
+    Symbol found;
+    if (!binary->exports || !symtab_find_name(binary->exports, name, &found))
+        return false;
+    if (symbol)
+        *symbol = extent_of(&found);
+    return true;
+}
+
+static void search_for_symbols(Binary *binary, Target *target)
+{
+    if (binary->searched)
+        return;
+    ElfFile *found = target ? debug_file_find(binary->file, binary->path, target) : NULL;
+    /* A process that went before its root was opened cannot tell: the next one is asked again. */
+    binary->searched = found || (target && target_has_root(target));
+    if (!found && !binary->companion)
+        found = debug_file_unpack(binary->file);
+    if (!found)
+        return;
+    symtab_free(binary->symbols);
+    elf_file_free(binary->companion);
+    binary->companion = found;
+    binary->symbols = symtab_new_static(found);
+}
+
+typedef struct {
+    SymbolVisitor visit;
+    void *context;
+    GHashTable *seen; /* an exported symbol is in both tables */
+} Visit;
+
+static void visit_once(void *context, const Symbol *symbol)
+{
+    Visit *visit = context;
+    char *key = g_strdup_printf("%" G_GINT64_MODIFIER "x %s", symbol->entry.st_value, symbol->name);
+    if (g_hash_table_add(visit->seen, key))
+        visit->visit(visit->context, symbol->name, extent_of(symbol));
+}
+
+void binary_visit_symbols(Binary *binary, Target *target, const char *const *prefixes, SymbolVisitor visit,
+                          void *context)
+{
+    if (!binary_is_intact(binary))
+        return;
+    search_for_symbols(binary, target);
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    Visit once = {visit, context, seen};
+    if (binary->symbols)
+        symtab_visit(binary->symbols, prefixes, visit_once, &once);
+    if (binary->exports)
+        symtab_visit(binary->exports, prefixes, visit_once, &once);
+}
+
+static bool find_function(Binary *binary, uint64_t address, Symbol *symbol)
+{
+    return (binary->symbols && symtab_find_function(binary->symbols, address, symbol)) ||
+           (binary->exports && symtab_find_function(binary->exports, address, symbol));
+}
+
+static char *name_stub(Binary *binary, const Elf64_Rela *relocation)
+{
+    /* A relocation without a symbol holds the address of the function that picks an implementation. */
+    uint64_t index = ELF64_R_SYM(relocation->r_info);
+    Symbol symbol;
+    if (index ? !binary->exports || !symtab_get(binary->exports, index, &symbol)
+              : !find_function(binary, relocation->r_addend, &symbol))
+        return NULL;
+    g_autofree char *callee = demangle(symbol.name);
+    return g_strconcat(callee, "@plt", NULL);
+}
+
+static char *name_at(Binary *binary, uint64_t address)
+{
+    Elf64_Rela relocation;
+    Symbol symbol;
+    if (plt_relocation_at(binary->file, address, &relocation))
+        return name_stub(binary, &relocation);
+    if (!find_function(binary, address, &symbol))
+        return NULL;
+    /* In Go, main.cold is a function of its own. */
+    return elf_file_section(binary->file, ".go.buildinfo") ? g_strdup(symbol.name) : demangle(symbol.name);
+}
+
+Frame *binary_function_at(Binary *binary, Target *target, uint64_t address)
+{
+    if (!binary_is_intact(binary))
+        return NULL;
+    search_for_symbols(binary, target);
+    g_autofree char *name = name_at(binary, address);
+    if (!name)
+        return NULL;
+    FrameInfo info = {
+        .name = name, .module = binary->name, .kind = FRAME_NATIVE, .flags = role_of_function(name)};
+    return frame_table_intern(binary->frames, &info);
+}
+
+void *binary_get_data(Binary *binary, GQuark key)
+{
+    return g_datalist_id_get_data(&binary->data, key);
+}
+
+void binary_set_data(Binary *binary, GQuark key, void *data, GDestroyNotify destroy)
+{
+    g_datalist_id_set_data_full(&binary->data, key, data, destroy);
+}

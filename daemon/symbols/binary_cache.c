@@ -1,0 +1,144 @@
+#include "daemon/symbols/binary_private.h"
+
+#include "daemon/process/files.h"
+
+#include <sys/auxv.h>
+
+/* What is kept of files that no process runs, for programs that are started again and again. */
+#define MAX_IDLE_BINARIES 256
+#define MAX_IDLE_INDEX_BYTES (3 << 20)
+
+#define VDSO_PATH "[vdso]"
+
+struct BinaryCache {
+    FrameTable *frames;
+    GPtrArray *binaries; /* owns them all, superseded ones too */
+    GHashTable *by_file; /* a binary's status, by device and inode -> the binary */
+    Binary *vdso;
+    uint32_t last_id;
+    uint64_t trims;
+};
+
+static guint file_hash(gconstpointer status)
+{
+    return ((const struct stat *)status)->st_ino;
+}
+
+static gboolean file_equal(gconstpointer left, gconstpointer right)
+{
+    const struct stat *a = left, *b = right;
+    return a->st_ino == b->st_ino && a->st_dev == b->st_dev;
+}
+
+BinaryCache *binary_cache_new(FrameTable *frames)
+{
+    BinaryCache *cache = g_new0(BinaryCache, 1);
+    cache->frames = frames;
+    cache->binaries = g_ptr_array_new_with_free_func((GDestroyNotify)binary_free);
+    cache->by_file = g_hash_table_new(file_hash, file_equal);
+    return cache;
+}
+
+void binary_cache_free(BinaryCache *cache)
+{
+    if (!cache)
+        return;
+    g_hash_table_unref(cache->by_file);
+    g_ptr_array_unref(cache->binaries);
+    binary_free(cache->vdso);
+    g_free(cache);
+}
+
+/* Every 64-bit process has the same vDSO as the daemon. Its section headers come last. */
+static Binary *find_vdso(BinaryCache *cache, const MappedFile *file)
+{
+    const Elf64_Ehdr *image =
+        (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR); // NOLINT(performance-no-int-to-ptr)
+    if (!image || file->start <= UINT32_MAX)
+        return NULL;
+    if (!cache->vdso) {
+        ElfFile *copy = elf_file_from_bytes(image, image->e_shoff + image->e_shnum * sizeof(Elf64_Shdr));
+        cache->vdso = copy ? binary_new(cache->frames, copy, VDSO_PATH, ++cache->last_id) : NULL;
+    }
+    return cache->vdso;
+}
+
+/* While we hold a file open, its inode's number cannot pass to another. Where a mapping's device is not
+ * the one that stat reports (btrfs, overlayfs), the number is not unique, and nothing is found here. */
+static Binary *find_open(BinaryCache *cache, const MappedFile *file)
+{
+    struct stat now = {.st_dev = file->device, .st_ino = file->inode};
+    Binary *known = g_hash_table_lookup(cache->by_file, &now);
+    if (!known || known->file->fd < 0 || fstat(known->file->fd, &now) < 0)
+        return NULL;
+    return file_is_unchanged(&known->status, &now) ? known : NULL;
+}
+
+static Binary *open_file(BinaryCache *cache, Target *target, const MappedFile *file)
+{
+    AUTO_CLOSE int fd = target_open_mapped(target, file, NULL);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return NULL;
+    Binary *known = g_hash_table_lookup(cache->by_file, &status);
+    if (known && !known->overwritten && file_is_unchanged(&known->status, &status)) {
+        if (known->file->fd < 0)
+            known->file->fd = g_steal_fd(&fd);
+        return known;
+    }
+    /* Only a build ID can show that the changed times came with no change of code. */
+    if (known && known->build_id && binary_is_intact(known))
+        return known;
+
+    ElfFile *elf = elf_file_new(g_steal_fd(&fd));
+    if (!elf)
+        return NULL;
+    Binary *binary = binary_new(cache->frames, elf, file->path, ++cache->last_id);
+    g_ptr_array_add(cache->binaries, binary);
+    g_hash_table_replace(cache->by_file, &binary->status, binary);
+    return binary;
+}
+
+Binary *binary_cache_open(BinaryCache *cache, Target *target, const MappedFile *file)
+{
+    bool is_vdso = g_str_equal(file->path, VDSO_PATH);
+    Binary *binary = is_vdso ? find_vdso(cache, file) : find_open(cache, file);
+    if (!binary && !is_vdso)
+        binary = open_file(cache, target, file);
+    if (!binary)
+        return NULL;
+    binary->last_used = cache->trims;
+    return binary_ref(binary);
+}
+
+static int latest_first(gconstpointer left, gconstpointer right)
+{
+    const Binary *a = *(Binary *const *)left, *b = *(Binary *const *)right;
+    return (a->last_used < b->last_used) - (a->last_used > b->last_used);
+}
+
+void binary_cache_trim(BinaryCache *cache)
+{
+    size_t idle_count = 0, idle_bytes = 0;
+    g_ptr_array_sort(cache->binaries, latest_first);
+    for (guint i = 0; i < cache->binaries->len; i++) {
+        Binary *binary = cache->binaries->pdata[i];
+        if (binary->references)
+            binary->last_used = cache->trims;
+        /* A program that is run over and over stays open, and is found even if it exits before we look. */
+        if (binary->last_used == cache->trims)
+            continue;
+        binary_close(binary);
+        bool is_current = g_hash_table_lookup(cache->by_file, &binary->status) == binary;
+        size_t bytes = binary_index_bytes(binary);
+        if (is_current && idle_count < MAX_IDLE_BINARIES && idle_bytes + bytes <= MAX_IDLE_INDEX_BYTES) {
+            idle_count++;
+            idle_bytes += bytes;
+            continue;
+        }
+        if (is_current)
+            g_hash_table_remove(cache->by_file, &binary->status);
+        g_ptr_array_remove_index(cache->binaries, i--);
+    }
+    cache->trims++;
+}

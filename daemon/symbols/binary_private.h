@@ -1,0 +1,40 @@
+/* What binary.c and binary_cache.c share. */
+#pragma once
+
+#include "daemon/symbols/binary.h"
+#include "daemon/symbols/symtab.h"
+
+#include <sys/stat.h>
+
+struct Binary {
+    Memory memory; /* first, so that its reader finds the rest */
+    FrameTable *frames;
+    uint32_t id;
+    uint32_t references;
+    uint64_t last_used; /* the cache's count of trims when it was last referenced */
+    char *path, *name;
+    char *build_id;
+    struct stat status; /* when its contents were last known to be these */
+    bool overwritten;   /* its file now holds something else, and is no longer read */
+    GData *data;
+
+    ElfFile *file;
+    Symtab *exports;
+    /* The fullest table to be had, from the file itself or from `companion`. */
+    Symtab *symbols;
+    ElfFile *companion; /* a separate debug file, or unpacked MiniDebugInfo */
+    bool searched;      /* `symbols` is as good as it will get */
+};
+
+/* Takes over `file`. */
+Binary *binary_new(FrameTable *frames, ElfFile *file, const char *path, uint32_t id);
+void binary_free(Binary *binary);
+
+/* Whether the open file still holds what it held. */
+bool binary_is_intact(Binary *binary);
+/* Lets go of every descriptor. */
+void binary_close(Binary *binary);
+size_t binary_index_bytes(const Binary *binary);
+
+/* Whether nothing has happened to a file between two looks at it. */
+bool file_is_unchanged(const struct stat *before, const struct stat *now);

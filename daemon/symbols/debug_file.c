@@ -1,0 +1,94 @@
+#include "daemon/symbols/debug_file.h"
+
+#include "daemon/process/cursor.h"
+
+#include <lzma.h>
+
+#define DEBUG_ROOT "/usr/lib/debug"
+#define MAX_LINK_BYTES 512
+#define MAX_CHECKSUMMED_BYTES (256 << 20)
+#define MAX_PACKED_BYTES (4 << 20)
+#define MAX_UNPACKED_BYTES (32 << 20)
+#define MAX_DECODER_BYTES (80 << 20) /* what xz -9 asks for, though it touches only what it writes */
+#define CHUNK_BYTES (64 << 10)
+
+static bool has_build_id(const ElfFile *file, const char *id)
+{
+    g_autofree char *found = elf_file_build_id(file);
+    return g_strcmp0(found, id) == 0;
+}
+
+static bool has_checksum(const ElfFile *file, uint32_t wanted)
+{
+    if (file->size > MAX_CHECKSUMMED_BYTES)
+        return false;
+    g_autofree uint8_t *chunk = g_malloc(CHUNK_BYTES);
+    uint32_t checksum = 0;
+    for (uint64_t offset = 0; offset < file->size; offset += CHUNK_BYTES) {
+        size_t size = MIN(file->size - offset, CHUNK_BYTES);
+        if (!elf_file_read(file, offset, chunk, size))
+            return false;
+        checksum = lzma_crc32(chunk, size, checksum);
+    }
+    return checksum == wanted;
+}
+
+/* The build ID decides if there is one: it spares reading the whole file. */
+static ElfFile *open_matching(Target *target, const char *path, const char *id, uint32_t checksum)
+{
+    g_autoptr(ElfFile) file = elf_file_new(target_open(target, path, TARGET_FILE_READABLE, NULL));
+    if (!file || !elf_file_section_of_type(file, SHT_SYMTAB))
+        return NULL;
+    return (id ? has_build_id(file, id) : has_checksum(file, checksum)) ? g_steal_pointer(&file) : NULL;
+}
+
+/* The section holds a file name, padding to four bytes, and the CRC-32 of that file. */
+static ElfFile *find_by_link(const ElfFile *binary, const char *path, Target *target, const char *id)
+{
+    const Elf64_Shdr *section = elf_file_section(binary, ".gnu_debuglink");
+    g_autofree void *bytes =
+        section ? elf_file_load(binary, section->sh_offset, section->sh_size, MAX_LINK_BYTES) : NULL;
+    if (!bytes)
+        return NULL;
+    Cursor link = cursor_over(bytes, section->sh_size);
+    const char *name = cursor_string(&link);
+    cursor_take(&link, -link.position % sizeof(uint32_t));
+    uint32_t checksum = cursor_uint(&link, sizeof checksum);
+    if (link.failed || strchr(name, '/'))
+        return NULL;
+
+    static const struct {
+        const char *before, *after;
+    } places[] = {{"/", ""}, {"/", ".debug"}, {DEBUG_ROOT, ""}};
+    g_autofree char *folder = g_path_get_dirname(path);
+    ElfFile *file = NULL;
+    for (size_t i = 0; !file && i < G_N_ELEMENTS(places); i++) {
+        g_autofree char *candidate = g_build_filename(places[i].before, folder, places[i].after, name, NULL);
+        file = open_matching(target, candidate, id, checksum);
+    }
+    return file;
+}
+
+ElfFile *debug_file_find(const ElfFile *binary, const char *path, Target *target)
+{
+    g_autofree char *id = elf_file_build_id(binary);
+    g_autofree char *by_id = id ? g_strdup_printf(DEBUG_ROOT "/.build-id/%.2s/%s.debug", id, id + 2) : NULL;
+    ElfFile *file = id ? open_matching(target, by_id, id, 0) : NULL;
+    return file ? file : find_by_link(binary, path, target, id);
+}
+
+ElfFile *debug_file_unpack(const ElfFile *binary)
+{
+    const Elf64_Shdr *section = elf_file_section(binary, ".gnu_debugdata");
+    g_autofree uint8_t *packed =
+        section ? elf_file_load(binary, section->sh_offset, section->sh_size, MAX_PACKED_BYTES) : NULL;
+    if (!packed)
+        return NULL;
+    /* Only the pages that the decoder writes become memory. */
+    g_autofree uint8_t *unpacked = g_malloc(MAX_UNPACKED_BYTES);
+    uint64_t memory_limit = MAX_DECODER_BYTES;
+    size_t consumed = 0, size = 0;
+    lzma_ret result = lzma_stream_buffer_decode(&memory_limit, 0, NULL, packed, &consumed, section->sh_size,
+                                                unpacked, &size, MAX_UNPACKED_BYTES);
+    return result == LZMA_OK ? elf_file_from_bytes(unpacked, size) : NULL;
+}

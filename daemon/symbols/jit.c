@@ -1,0 +1,177 @@
+#include "daemon/symbols/jit.h"
+
+#include "daemon/process/files.h"
+#include "daemon/symbols/jit_file.h"
+#include "daemon/symbols/jitdump.h"
+#include "daemon/symbols/perf_map.h"
+
+#include <fnmatch.h>
+
+#define MS_NS 1000000
+#define POLL_NS (500 * MS_NS) /* between looks for a map that nothing calls for */
+#define RETRY_NS (20 * MS_NS) /* between looks while code goes unnamed, at first */
+#define EAGER_LOOKS 50
+#define MAX_DUMPS 8
+#define MAX_GENERATIONS 16
+
+struct JitSymbols {
+    unsigned references; /* its process's, and one for each child */
+    FrameTable *frames;
+    Target *target; /* NULL once only children are left */
+    int64_t started_ns;
+
+    PerfMap *map;
+    PerfMap *successor; /* another file that has taken the map's name; samples carry the first one's size */
+    uint64_t sought_ns;
+    unsigned misses;
+    GPtrArray *dumps;
+
+    JitSymbols *parent;
+    JitMoment forked;
+    unsigned generation;
+};
+
+JitSymbols *jit_symbols_new(FrameTable *frames, Target *target, int64_t started_ns)
+{
+    JitSymbols *symbols = g_new(JitSymbols, 1);
+    *symbols = (JitSymbols){.references = 1, .frames = frames, .target = target, .started_ns = started_ns};
+    return symbols;
+}
+
+JitSymbols *jit_symbols_fork(JitSymbols *parent, Target *child, int64_t started_ns, JitMoment moment)
+{
+    JitSymbols *symbols = jit_symbols_new(parent->frames, child, started_ns);
+    if (parent->generation == MAX_GENERATIONS)
+        return symbols;
+    parent->references++;
+    symbols->parent = parent;
+    symbols->generation = parent->generation + 1;
+    symbols->forked = moment;
+    return symbols;
+}
+
+static int open_map(JitSymbols *symbols)
+{
+    symbols->sought_ns = jit_now_ns();
+    pid_t pid = symbols->target ? target_own_pid(symbols->target) : 0;
+    g_autofree char *path = g_strdup_printf("/tmp/perf-%d.map", pid);
+    return pid ? target_open(symbols->target, path, TARGET_FILE_OWNED, NULL) : -1;
+}
+
+static void seek_map(JitSymbols *symbols)
+{
+    int fd = open_map(symbols);
+    if (fd < 0)
+        return;
+    PerfMap **slot = symbols->map ? &symbols->successor : &symbols->map;
+    perf_map_free(*slot);
+    *slot = perf_map_new(symbols->frames, fd, symbols->started_ns);
+}
+
+static void unref(JitSymbols *symbols)
+{
+    while (symbols && --symbols->references == 0) {
+        JitSymbols *parent = symbols->parent;
+        perf_map_free(symbols->map);
+        perf_map_free(symbols->successor);
+        g_clear_pointer(&symbols->dumps, g_ptr_array_unref);
+        g_free(symbols);
+        symbols = parent;
+    }
+}
+
+void jit_symbols_free(JitSymbols *symbols)
+{
+    if (!symbols)
+        return;
+    if (symbols->references > 1 && !symbols->map && target_has_root(symbols->target))
+        seek_map(symbols);
+    symbols->target = NULL;
+    unref(symbols);
+}
+
+bool jit_is_dump_path(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash &&
+           (fnmatch("jit-*.dump", slash + 1, 0) == 0 || fnmatch("jit-*.dump (deleted)", slash + 1, 0) == 0);
+}
+
+void jit_symbols_add_dump(JitSymbols *symbols, const MappedFile *file)
+{
+    if (!symbols->dumps)
+        symbols->dumps = g_ptr_array_new_with_free_func((GDestroyNotify)jitdump_free);
+    for (guint i = 0; i < symbols->dumps->len; i++)
+        if (jitdump_inode(symbols->dumps->pdata[i]) == file->inode)
+            return;
+    /* Unlike a binary, it is written to after it has been mapped. */
+    MappedFile growing = *file;
+    growing.mapped_ns = 0;
+    AUTO_CLOSE int fd = target_open_mapped(symbols->target, &growing, NULL);
+    if (fd < 0 || !target_accepts(symbols->target, fd, TARGET_FILE_OWNED))
+        return;
+    if (symbols->dumps->len == MAX_DUMPS)
+        g_ptr_array_remove_index(symbols->dumps, 0);
+    g_ptr_array_add(symbols->dumps, jitdump_new(symbols->frames, g_steal_fd(&fd)));
+}
+
+int jit_symbols_find_map(JitSymbols *symbols, uint64_t now_ns)
+{
+    if (!symbols->map && (!symbols->sought_ns || now_ns >= symbols->sought_ns + POLL_NS)) {
+        seek_map(symbols);
+        symbols->sought_ns = now_ns;
+    }
+    return symbols->map ? perf_map_fd(symbols->map) : -1;
+}
+
+static PerfMap *latest_map(const JitSymbols *symbols)
+{
+    return symbols->successor ? symbols->successor : symbols->map;
+}
+
+/* A look that was made after the sample has seen all that the sample needs. */
+static void seek_map_for(JitSymbols *symbols, JitMoment moment)
+{
+    if (moment.time_ns < symbols->sought_ns)
+        return;
+    /* A child's first lines must be seen before its parent's names are used for the same addresses. */
+    bool inherits = symbols->parent && jit_symbols_source(symbols->parent);
+    uint64_t pause_ns = symbols->misses >= EAGER_LOOKS ? POLL_NS : inherits ? 0 : RETRY_NS;
+    if (symbols->misses && jit_now_ns() < symbols->sought_ns + pause_ns)
+        return;
+    symbols->misses++;
+    seek_map(symbols);
+}
+
+static bool find_in_own_files(JitSymbols *symbols, uint64_t address, JitMoment moment, JitCode *code)
+{
+    if (!symbols->map || perf_map_is_deleted(latest_map(symbols)))
+        seek_map_for(symbols, moment);
+    if (symbols->successor)
+        moment.map_size = -1;
+    if (symbols->map && perf_map_at(latest_map(symbols), address, moment, code))
+        return true;
+    for (guint i = symbols->dumps ? symbols->dumps->len : 0; i-- > 0;)
+        if (jitdump_at(symbols->dumps->pdata[i], address, moment.time_ns, code))
+            return true;
+    return false;
+}
+
+bool jit_symbols_at(JitSymbols *symbols, uint64_t address, JitMoment moment, JitCode *code)
+{
+    for (; symbols; moment = symbols->forked, symbols = symbols->parent)
+        if (find_in_own_files(symbols, address, moment, code))
+            return true;
+    return false;
+}
+
+const char *jit_symbols_source(const JitSymbols *symbols)
+{
+    for (; symbols; symbols = symbols->parent) {
+        if (symbols->map && perf_map_is_in_use(latest_map(symbols)))
+            return "perf map";
+        if (symbols->dumps && symbols->dumps->len)
+            return "jitdump";
+    }
+    return NULL;
+}

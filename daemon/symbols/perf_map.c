@@ -1,0 +1,301 @@
+/* A piece of code is born at the offset where its line ends. A sample that carries the map's size therefore
+ * sees exactly the lines that had been written when it was taken. A sample without one is named only from
+ * lines that are known to be older, or that are the first ever for their address. */
+#include "daemon/symbols/perf_map.h"
+
+#include "daemon/process/files.h"
+#include "daemon/symbols/jit_file.h"
+
+#include <errno.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define MARK_BYTES 512
+#define STDIO_BLOCK 4096
+#define MAX_HEX_DIGITS 16
+
+struct PerfMap {
+    JitFile file;
+    uint64_t first;     /* lines before this are an earlier process's */
+    const char *writer; /* if they cannot be told apart by place: how this process's names start */
+    bool in_long_line;  /* `consumed` is inside a line, whose rest is to be skipped */
+    uint64_t scanned;   /* there is no whole line between `consumed` and here */
+    uint64_t peeked_at; /* `consumed` + 1 when looking ahead last met a reused address */
+    uint32_t mark;      /* of the bytes before `consumed`: it changes if the file is rewritten */
+
+    bool rewritten;        /* the code is that of the file's former contents */
+    uint64_t rewritten_ns; /* which held until about then */
+    uint64_t settled_size; /* the file was this long */
+    uint64_t settled_ns;   /* by this time */
+};
+
+/* File times come from a clock that lags by up to a tick. */
+static int64_t tick_ns(void)
+{
+    struct timespec tick;
+    clock_getres(CLOCK_REALTIME_COARSE, &tick);
+    return timespec_ns(tick);
+}
+
+/* When the file was last written, on the samples' clock. */
+static uint64_t written_ns(const PerfMap *map)
+{
+    int64_t age = g_get_real_time() * 1000 - CLAMP(timespec_ns(map->file.status.st_mtim), 0, INT64_MAX);
+    return jit_now_ns() - CLAMP(age, 0, (int64_t)jit_now_ns());
+}
+
+static uint32_t read_mark(const PerfMap *map)
+{
+    char ends[2 * MARK_BYTES];
+    size_t size = MIN(map->file.consumed, MARK_BYTES);
+    size_t length = descriptor_read(map->file.fd, 0, ends, size);
+    length += descriptor_read(map->file.fd, map->file.consumed - size, ends + length, size);
+    return code_name_hash(ends, length);
+}
+
+/* CPython and Ruby add to a file that they find, where other runtimes empty it. They announce all their code
+ * before it runs, so their own lines supersede any of the same spelling, and the rest must be ignored. */
+static const char *find_appending_writer(const PerfMap *map)
+{
+    static const char *const writers[] = {"py::", "[JIT] "};
+    char tail[MARK_BYTES + 1];
+    size_t size = MIN(map->file.status.st_size, MARK_BYTES);
+    tail[descriptor_read(map->file.fd, map->file.status.st_size - size, tail, size)] = '\0';
+    const char *newline = strrchr(g_strchomp(tail), '\n');
+    for (size_t i = 0; i < G_N_ELEMENTS(writers); i++)
+        if (strstr(newline ? newline : tail, writers[i]))
+            return writers[i];
+    return NULL;
+}
+
+PerfMap *perf_map_new(FrameTable *frames, int fd, int64_t started_ns)
+{
+    PerfMap *map = g_new0(PerfMap, 1);
+    jit_file_init(&map->file, frames, fd);
+    int64_t born_ns = descriptor_birth_ns(fd), earliest_ns = started_ns - tick_ns();
+    if (timespec_ns(map->file.status.st_mtim) < earliest_ns)
+        map->first = map->file.consumed = map->file.status.st_size;
+    else if (born_ns && born_ns < earliest_ns)
+        map->writer = find_appending_writer(map);
+    map->mark = read_mark(map);
+    return map;
+}
+
+void perf_map_free(PerfMap *map)
+{
+    if (!map)
+        return;
+    jit_file_clear(&map->file);
+    g_free(map);
+}
+
+int perf_map_fd(const PerfMap *map)
+{
+    return map->file.fd;
+}
+
+bool perf_map_is_in_use(const PerfMap *map)
+{
+    return MAX((uint64_t)map->file.status.st_size, map->file.consumed) > map->first;
+}
+
+bool perf_map_is_deleted(const PerfMap *map)
+{
+    return map->file.status.st_nlink == 0;
+}
+
+static bool is_blank(char c)
+{
+    return c == ' ' || c == '\t';
+}
+
+/* A hexadecimal number and the blanks after it. The text ends in a newline. */
+static bool take_hex(const char **text, uint64_t *number)
+{
+    const char *next = *text;
+    if (next[0] == '0' && (next[1] | ' ') == 'x')
+        next += 2;
+    const char *digits = next;
+    for (*number = 0; g_ascii_isxdigit(*next); next++)
+        *number = *number << 4 | ((*next & 0xf) + (*next >> 6) * 9);
+    if (next == digits || next - digits > MAX_HEX_DIGITS || !is_blank(*next))
+        return false;
+    while (is_blank(*next))
+        next++;
+    *text = next;
+    return true;
+}
+
+/* `end` is the line's newline. The name's offset is counted from `line`. */
+static bool parse_line(const PerfMap *map, const char *line, const char *end, CodePiece *piece)
+{
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    const char *text = line;
+    if (strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0)
+        text += strlen(byte_order_mark);
+    /* NULs are a hole, left where the file was cut short under its writer. */
+    while (is_blank(*text) || *text == '\0')
+        text++;
+    uint64_t start, size;
+    if (!take_hex(&text, &start) || !take_hex(&text, &size) || size > CODE_MAX_SIZE ||
+        (map->writer && strncmp(text, map->writer, strlen(map->writer)) != 0))
+        return false;
+    *piece = (CodePiece){.start = start,
+                         .size = size,
+                         .name_offset = text - line,
+                         .name_hash = jit_name_hash(text, end - text)};
+    return true;
+}
+
+/* Returns false, and takes nothing, if `only_new` and the line's address has been used. */
+static bool take_line(PerfMap *map, const char *line, const char *end, bool only_new)
+{
+    CodePiece piece;
+    uint64_t next = map->file.consumed + (end - line) + 1;
+    if (!map->in_long_line && parse_line(map, line, end, &piece)) {
+        if (only_new && code_map_overlaps(map->file.code, piece.start, piece.size))
+            return false;
+        piece.name_offset += map->file.consumed;
+        piece.born = next;
+        code_map_add(map->file.code, piece);
+    }
+    map->in_long_line = false;
+    map->file.consumed = next;
+    return true;
+}
+
+/* For a full buffer without a newline: a hole, or a line of which the start is enough. */
+static void take_overlong(PerfMap *map, char *text)
+{
+    size_t zeros = 0;
+    while (zeros < JIT_READ_BYTES && !text[zeros])
+        zeros++;
+    if (zeros == 0) {
+        text[JIT_READ_BYTES - 1] = '\n';
+        take_line(map, text, text + JIT_READ_BYTES - 1, false);
+        map->in_long_line = true;
+        return;
+    }
+    map->in_long_line = false;
+    map->file.consumed += zeros;
+    off_t data = lseek(map->file.fd, map->file.consumed, SEEK_DATA);
+    if (data < 0 && errno == ENXIO)
+        data = map->file.status.st_size;
+    map->file.consumed = MAX((off_t)map->file.consumed, data);
+}
+
+/* Takes the whole lines before `limit`. Returns false if it has to stop short. */
+static bool read_lines(PerfMap *map, uint64_t limit, bool only_new)
+{
+    char text[JIT_READ_BYTES + 1];
+    while (map->file.consumed < limit) {
+        size_t wanted = MIN(limit - map->file.consumed, JIT_READ_BYTES);
+        size_t size = jit_file_read(&map->file, text, wanted);
+        text[size] = '\0';
+        const char *line = text;
+        for (const char *end; (end = memchr(line, '\n', text + size - line)); line = end + 1)
+            if (!take_line(map, line, end, only_new))
+                return false;
+        if (size < JIT_READ_BYTES)
+            return size == wanted;
+        if (line == text)
+            take_overlong(map, text);
+    }
+    return true;
+}
+
+static bool catch_up(PerfMap *map, uint64_t limit, bool only_new)
+{
+    if (limit <= MAX(map->file.consumed, map->scanned))
+        return true;
+    uint64_t before = map->file.consumed;
+    bool is_done = read_lines(map, limit, only_new);
+    if (is_done)
+        map->scanned = limit;
+    if (map->file.consumed != before)
+        map->mark = read_mark(map);
+    return is_done;
+}
+
+static bool was_rewritten(const PerfMap *map, const struct stat *before)
+{
+    const struct stat *now = &map->file.status;
+    if (now->st_size == before->st_size)
+        return timespec_ns(now->st_mtim) != timespec_ns(before->st_mtim) &&
+               (map->first == 0 || read_mark(map) != map->mark);
+    return now->st_size < before->st_size || read_mark(map) != map->mark;
+}
+
+static void start_over(PerfMap *map)
+{
+    code_map_clear(map->file.code);
+    map->file.consumed = 0;
+    *map = (PerfMap){.file = map->file};
+    map->mark = read_mark(map);
+}
+
+static void look(PerfMap *map, uint64_t time_ns)
+{
+    if (time_ns >= map->file.looked_ns) {
+        struct stat before = map->file.status;
+        uint64_t before_ns = map->file.looked_ns;
+        jit_file_look(&map->file, time_ns);
+        if (!map->rewritten && was_rewritten(map, &before)) {
+            map->rewritten = true;
+            map->rewritten_ns = written_ns(map);
+        }
+        uint64_t quiet_ns = written_ns(map) + tick_ns();
+        bool is_quiet = quiet_ns <= time_ns;
+        map->settled_size = is_quiet ? map->file.status.st_size : before_ns ? before.st_size : 0;
+        map->settled_ns = is_quiet ? quiet_ns : before_ns;
+    }
+    if (map->rewritten && (time_ns >= map->rewritten_ns || code_map_count(map->file.code) == 0))
+        start_over(map);
+}
+
+/* A writer that flushes by the block has code running whose line is still to come. If that line is the first
+ * for its address, it can only be about that code. */
+static CodePiece *find_in_unflushed(PerfMap *map, uint64_t address)
+{
+    if (map->peeked_at != map->file.consumed + 1 && !catch_up(map, map->file.status.st_size, true))
+        map->peeked_at = map->file.consumed + 1;
+    return code_map_find(map->file.code, address);
+}
+
+static CodePiece *find_stamped(PerfMap *map, uint64_t address, uint64_t size)
+{
+    if (!catch_up(map, size, false))
+        return NULL;
+    CodePiece *piece = code_map_find(map->file.code, address);
+    if (piece && piece->born <= size)
+        return piece;
+    if (size % STDIO_BLOCK != 0)
+        return NULL;
+    piece = piece ? piece : find_in_unflushed(map, address);
+    return piece && !piece->is_reused ? piece : NULL;
+}
+
+static CodePiece *find_unstamped(PerfMap *map, uint64_t address, uint64_t time_ns)
+{
+    if (!catch_up(map, map->file.status.st_size, false))
+        return NULL;
+    CodePiece *piece = code_map_find(map->file.code, address);
+    bool is_certain =
+        piece && (!piece->is_reused || (piece->born <= map->settled_size && map->settled_ns <= time_ns));
+    return is_certain ? piece : NULL;
+}
+
+bool perf_map_at(PerfMap *map, uint64_t address, JitMoment moment, JitCode *code)
+{
+    look(map, moment.time_ns);
+    CodePiece *piece = map->rewritten        ? code_map_find(map->file.code, address)
+                       : moment.map_size < 0 ? find_unstamped(map, address, moment.time_ns)
+                                             : find_stamped(map, address, moment.map_size);
+    if (!piece)
+        return false;
+    *code = (JitCode){piece->start, piece->size, jit_file_name(&map->file, piece, '\n')};
+    if (!code->frame && !map->rewritten)
+        start_over(map);
+    return code->frame != NULL;
+}
