@@ -68,7 +68,7 @@ WALK_INLINE __u64 cpython_field(const cpython_word *buffer, __u64 offset)
 
 WALK_INLINE __u64 cpython_mix(__u64 hash, __u64 value)
 {
-    hash = (hash ^ value) * 0x9e3779b97f4a7c15;
+    hash = walk_mix(hash ^ value);
     return hash ^ (hash >> 29);
 }
 
