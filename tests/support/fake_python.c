@@ -89,7 +89,7 @@ void fake_python_add_thread(FakePython *python)
     memory_read(&python->memory.memory, head, &next, sizeof next);
     put_word(python, thread + layout->thread_next, next);
     put_word(python, thread + layout->thread_interpreter, python->interpreter);
-    put_word(python, thread + layout->thread_id, next ? thread : THREAD_POINTER);
+    put_word(python, thread + layout->thread_id, next ? thread + WALK_WORD : THREAD_POINTER);
     put_word(python, head, thread);
     python->thread = next ? python->thread : thread;
 }

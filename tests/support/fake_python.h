@@ -31,7 +31,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(FakePython, fake_python_free)
 void fake_python_poke(FakePython *python, uint64_t address, uint64_t value, size_t size);
 /* Each instruction of a code object is on a line of its own, from line 11. Returns its address. */
 uint64_t fake_python_code(FakePython *python, const char *name, const char *file);
-/* Adds a thread state that belongs to some other thread. */
+/* Adds a thread state that belongs to some other thread, whose thread pointer is one word into it. */
 void fake_python_add_thread(FakePython *python);
 
 /* These grow the stack, root first. The functions of the interpreter's file are those that start with "_". */

@@ -5,7 +5,8 @@ import struct
 from pathlib import Path
 
 import pytest
-from harness import ROOT, Truth, compile_c, let_burn, need, run, runtime, wait_for
+from harness import (DEADLINE, RECORD_HZ, ROOT, TRUTH_SECONDS, Truth, compile_c, let_burn, need, run, runtime,
+                     wait_for)
 
 SHAPES = ROOT / "tests/system/python/shapes.py"
 SYSTEM = Path("/usr/bin/python3")
@@ -68,7 +69,10 @@ def test_stacks_are_true_in_a_process_that_was_there_first(version, start_daemon
     process = spawn(python(version), truth.source, 600)
     let_burn(process.pid, 0.2)
     daemon = start_daemon("--register", "none")
-    truth.check(truth.record_running(daemon, process.pid), max_wrong=0.2, min_named=90, min_tiny=20)
+    stacks = daemon.record_pid(process.pid, TRUTH_SECONDS)
+    if stacks.total < 0.6 * TRUTH_SECONDS * RECORD_HZ:  # a loaded machine
+        stacks = daemon.record_pid(process.pid, min(DEADLINE, TRUTH_SECONDS**2 * RECORD_HZ // stacks.total + 1))
+    truth.check(stacks, max_wrong=0.2, min_named=90, min_tiny=20)
 
 
 def test_a_frame_has_its_qualified_name_its_file_and_its_first_line(shapes):

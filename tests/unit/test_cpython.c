@@ -222,15 +222,15 @@ TEST(the_short_cut_is_the_one_word_that_all_threads_agree_on)
     g_autoptr(FakePython) python = sorting(13, NULL);
     uint64_t threads[6];
     for (size_t i = 0; i < G_N_ELEMENTS(threads); i++) {
-        threads[i] = python->heap_top; /* its thread pointer, too */
+        threads[i] = python->heap_top;
         fake_python_add_thread(python);
-        fake_python_poke(python, threads[i] + 200, threads[i], sizeof *threads);
-        fake_python_poke(python, threads[i] + 216, threads[i], sizeof *threads);
+        fake_python_poke(python, threads[i] + WALK_WORD + 200, threads[i], sizeof *threads);
+        fake_python_poke(python, threads[i] + WALK_WORD + 216, threads[i], sizeof *threads);
     }
     python_threads_find_slot(&python->description, &python->memory.memory);
     assert_int_equal(python->description.only_interpreter, 0);
 
-    fake_python_poke(python, threads[2] + 216, 0, sizeof *threads);
+    fake_python_poke(python, threads[2] + WALK_WORD + 216, 0, sizeof *threads);
     python_threads_find_slot(&python->description, &python->memory.memory);
     assert_int_equal(python->description.only_interpreter, python->interpreter);
     assert_int_equal(python->description.slot, 200);

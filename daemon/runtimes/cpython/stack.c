@@ -115,6 +115,8 @@ static uint32_t find_break(const Weave *weave)
         bool between_frames = innermost && (i < past_calls || (complete && i == 0));
         if (!slot->call.end && !between_frames)
             return i;
+        if (trace->notes_cut && weave->note_count && slot->call.end == weave->note_count)
+            return i;
         innermost = false;
     }
     return weave->depth;
