@@ -1,11 +1,13 @@
 #include "daemon/daemon.h"
 
+#include "daemon/capture/perf_event.h"
 #include "daemon/server/server.h"
 #include "daemon/service/report.h"
 #include "proto/error.h"
 
 #include <inttypes.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/sysinfo.h>
 #include <systemd/sd-daemon.h>
@@ -137,7 +139,7 @@ static int on_signal(sd_event_source *source G_GNUC_UNUSED, const struct signalf
 {
     Daemon *daemon = data;
     if (info->ssi_signo != SIGHUP)
-        return sd_event_exit(daemon->loop, 0);
+        return sd_event_exit(daemon->loop, EXIT_SUCCESS);
 
     sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%" PRId64, g_get_monotonic_time());
     g_clear_pointer(&daemon->state.refused_config, g_free);
@@ -150,11 +152,23 @@ static int on_signal(sd_event_source *source G_GNUC_UNUSED, const struct signalf
     return 0;
 }
 
-/* Before any thread starts, so that each inherits the mask. */
+/* Without the helper no new CPU is sampled and nothing is recorded: leave it to a restart. */
+static int on_helper_gone(sd_event_source *source, int fd G_GNUC_UNUSED, uint32_t events G_GNUC_UNUSED,
+                          void *data G_GNUC_UNUSED)
+{
+    return sd_event_exit(sd_event_source_get_event(source), EXIT_FAILURE);
+}
+
+/* Before any thread starts, so that each inherits the capabilities and the signal mask. */
 static bool start_loop(Daemon *daemon, GError **error)
 {
     static const int signals[] = {SIGTERM, SIGINT, SIGHUP};
+    int helper = perf_event_start_helper(error);
+    if (helper < 0)
+        return false;
     int result = sd_event_new(&daemon->loop);
+    if (result >= 0)
+        result = sd_event_add_io(daemon->loop, NULL, helper, 0, on_helper_gone, NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(signals) && result >= 0; i++)
         result =
             sd_event_add_signal(daemon->loop, NULL, signals[i] | SD_EVENT_SIGNAL_PROCMASK, on_signal, daemon);
@@ -206,7 +220,9 @@ bool daemon_run(Daemon *daemon, GError **error)
     int result = sd_event_loop(daemon->loop);
     sd_notify(false, "STOPPING=1");
     state_flush(&daemon->state);
-    return result >= 0 || error_set(error, "the event loop failed: %s", g_strerror(-result));
+    if (result < 0)
+        return error_set(error, "the event loop failed: %s", g_strerror(-result));
+    return result == EXIT_SUCCESS || error_set(error, "the helper process has died; start profd again");
 }
 
 void daemon_free(Daemon *daemon)
