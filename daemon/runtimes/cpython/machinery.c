@@ -7,7 +7,7 @@
 
 typedef struct {
     Role role;
-    Frame *flagged; /* made when first needed */
+    Frame *hidden; /* made when first needed */
 } Known;
 
 struct Machinery {
@@ -24,7 +24,6 @@ static const struct {
     const char *patterns;
 } rows[] = {
     {ROLE_EVAL_LOOP, "PyEval_EvalFrameDefault"},
-    {ROLE_COLLECTOR, "gc_collect* PyGC_Collect* deduce_unreachable move_unreachable"},
     {ROLE_CALL, "PyEval_Vector PyEval_EvalFrame* PyEval_EvalCode* PyEvalFrame* TAIL_CALL_* PyJIT* "
                 "*vectorcall* *Vectorcall* Py*Call* py_trampoline_evaluator cfunction_call type_call slot_* "
                 "wrap_* wrapperdescr_* wrapper_call call_attribute call_method object_vacall callmethod "
@@ -55,7 +54,7 @@ static Role role_of_name(const char *symbol)
 
 static Role role_of(const Machinery *machinery, const FrameInfo *info)
 {
-    if (info->module != machinery->module)
+    if (info->module != machinery->module || info->flags & FRAME_GC)
         return ROLE_LIBRARY;
     size_t length = strlen(machinery->module);
     if (strncmp(info->name, machinery->module, length) == 0 && info->name[length] == '+')
@@ -70,7 +69,7 @@ static void release_frame(gpointer frame)
 
 static void known_free(gpointer data)
 {
-    frame_unref(((Known *)data)->flagged);
+    frame_unref(((Known *)data)->hidden);
     g_free(data);
 }
 
@@ -114,15 +113,15 @@ Role machinery_role(Machinery *machinery, Frame *frame)
     return frame->info.module == machinery->module ? learn(machinery, frame)->role : ROLE_LIBRARY;
 }
 
-Frame *machinery_flagged(Machinery *machinery, Frame *frame)
+Frame *machinery_hidden(Machinery *machinery, Frame *frame)
 {
     Known *known = learn(machinery, frame);
-    if (!known->flagged) {
+    if (!known->hidden) {
         FrameInfo info = frame->info;
-        info.flags |= known->role == ROLE_COLLECTOR ? FRAME_GC : FRAME_VM;
-        known->flagged = frame_ref(frame_table_intern(machinery->frames, &info));
+        info.flags |= FRAME_VM;
+        known->hidden = frame_ref(frame_table_intern(machinery->frames, &info));
     }
-    return known->flagged;
+    return known->hidden;
 }
 
 Frame *machinery_trampoline(const Machinery *machinery)

@@ -4,8 +4,7 @@
 #include "daemon/model/frames.h"
 
 typedef enum {
-    ROLE_LIBRARY,   /* a builtin, the compiler, or code outside the interpreter: shown */
-    ROLE_COLLECTOR, /* shown, as GC */
+    ROLE_LIBRARY, /* a builtin, the compiler, the collector, or code outside the interpreter: shown */
     ROLE_EVAL_LOOP,
     ROLE_CALL,      /* passes a call on: hidden */
     ROLE_PRIMITIVE, /* arithmetic, lookups, allocation: hidden when it works for hidden code */
@@ -19,7 +18,7 @@ Machinery *machinery_new(FrameTable *frames, const char *module);
 void machinery_free(Machinery *machinery);
 
 Role machinery_role(Machinery *machinery, Frame *frame);
-/* The same frame with FRAME_GC for a collector, else with FRAME_VM. Borrowed until the next sweep. */
-Frame *machinery_flagged(Machinery *machinery, Frame *frame);
+/* The same frame with FRAME_VM. Borrowed until the next sweep. */
+Frame *machinery_hidden(Machinery *machinery, Frame *frame);
 /* Stands for each trampoline of `-X perf`, whose name in the perf map would repeat a Python frame. */
 Frame *machinery_trampoline(const Machinery *machinery);

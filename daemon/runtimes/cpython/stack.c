@@ -99,10 +99,12 @@ static uint32_t find_break(const Weave *weave)
 {
     const Trace *trace = weave->trace;
     bool complete = trace->described && !trace->notes_cut && weave->placed == weave->note_count;
-    uint32_t past_calls = 0;
-    for (uint32_t i = 0; i < weave->depth; i++)
+    uint32_t past_calls = 0, loops = 0;
+    for (uint32_t i = 0; i < weave->depth; i++) {
+        loops += weave->slots[i].role == ROLE_EVAL_LOOP;
         if (weave->slots[i].call.end)
             past_calls = i + 1;
+    }
 
     bool innermost = true;
     for (uint32_t i = 0; i < weave->depth; i++) {
@@ -112,7 +114,7 @@ static uint32_t find_break(const Weave *weave)
         if (slot->role != ROLE_EVAL_LOOP)
             continue;
         /* The innermost call may be in its prologue or epilogue, where it runs no frame. */
-        bool between_frames = innermost && (i < past_calls || (complete && i == 0));
+        bool between_frames = innermost && (i < past_calls || (complete && i == 0 && loops == 1));
         if (!slot->call.end && !between_frames)
             return i;
         if (trace->notes_cut && weave->note_count && slot->call.end == weave->note_count)
@@ -148,8 +150,8 @@ static void push_slot(const Weave *weave, uint32_t index)
     const Slot *slot = &weave->slots[index];
     if (!slot->frame)
         weave->namer->push(weave->namer, machinery_trampoline(weave->names->machinery));
-    else if (slot->hidden || slot->role == ROLE_COLLECTOR)
-        weave->namer->push(weave->namer, machinery_flagged(weave->names->machinery, slot->frame));
+    else if (slot->hidden)
+        weave->namer->push(weave->namer, machinery_hidden(weave->names->machinery, slot->frame));
     else
         weave->namer->push_machine(weave->namer, &weave->trace->frames[index]);
     push_call(weave, slot->call);
