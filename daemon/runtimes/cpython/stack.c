@@ -79,7 +79,7 @@ static void assign_roles(Weave *weave)
         slot->frame = weave->namer->machine_frame(weave->namer, &weave->trace->frames[i]);
         if (slot->call.end)
             slot->role = ROLE_EVAL_LOOP;
-        else if (is_generated(weave, i))
+        else if (is_generated(weave, i) && !slot->frame->info.module)
             slot->role = ROLE_PRIMITIVE; /* CPython's own JIT, or a trampoline on top */
         else
             slot->role = machinery_role(weave->names->machinery, slot->frame);
