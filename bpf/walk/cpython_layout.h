@@ -63,6 +63,7 @@ typedef bool (*cpython_read)(void *context, __u64 address, void *out, __u32 size
 /* The field at `offset`, in the low bits of the result. */
 WALK_INLINE __u64 cpython_field(const cpython_word *buffer, __u64 offset)
 {
+    WALK_OPAQUE(offset);
     return buffer[(offset / WALK_WORD) % CPYTHON_BUFFER_WORDS] >> (offset % WALK_WORD * 8);
 }
 
