@@ -7,9 +7,8 @@
 
 #include <fnmatch.h>
 
-#define MS_NS 1000000
-#define POLL_NS (500 * MS_NS) /* between looks for a map that nothing calls for */
-#define RETRY_NS (20 * MS_NS) /* between looks while code goes unnamed, at first */
+#define POLL_NS (500 * CLOCK_MILLISECOND) /* between looks for a map that nothing calls for */
+#define RETRY_NS (20 * CLOCK_MILLISECOND) /* between looks while code goes unnamed, at first */
 #define EAGER_LOOKS 50
 #define MAX_DUMPS 8
 #define MAX_GENERATIONS 16
@@ -52,7 +51,7 @@ JitSymbols *jit_symbols_fork(JitSymbols *parent, Target *child, int64_t started_
 
 static int open_map(JitSymbols *symbols)
 {
-    symbols->sought_ns = jit_now_ns();
+    symbols->sought_ns = clock_now_ns(CLOCK_MONOTONIC);
     pid_t pid = symbols->target ? target_own_pid(symbols->target) : 0;
     g_autofree char *path = g_strdup_printf("/tmp/perf-%d.map", pid);
     return pid ? target_open(symbols->target, path, TARGET_FILE_OWNED, NULL) : -1;
@@ -137,7 +136,7 @@ static void seek_map_for(JitSymbols *symbols, JitMoment moment)
     /* A child's first lines must be seen before its parent's names are used for the same addresses. */
     bool inherits = symbols->parent && jit_symbols_source(symbols->parent);
     uint64_t pause_ns = symbols->misses >= EAGER_LOOKS ? POLL_NS : inherits ? 0 : RETRY_NS;
-    if (symbols->misses && jit_now_ns() < symbols->sought_ns + pause_ns)
+    if (symbols->misses && (uint64_t)clock_now_ns(CLOCK_MONOTONIC) < symbols->sought_ns + pause_ns)
         return;
     symbols->misses++;
     seek_map(symbols);

@@ -10,11 +10,6 @@
 #define NS_PER_BYTE 10
 #define BYTES_PER_CALL 1024 /* what a system call costs, counted in bytes parsed */
 
-uint64_t jit_now_ns(void)
-{
-    return g_get_monotonic_time() * 1000;
-}
-
 void jit_file_init(JitFile *file, FrameTable *frames, int fd)
 {
     *file = (JitFile){.frames = frames, .fd = fd, .code = code_map_new(), .allowance = BURST_BYTES};
@@ -27,17 +22,15 @@ void jit_file_clear(JitFile *file)
     g_clear_pointer(&file->code, code_map_free);
 }
 
-bool jit_file_look(JitFile *file, uint64_t time_ns)
+void jit_file_look(JitFile *file)
 {
-    if (time_ns < file->looked_ns)
-        return false;
-    file->looked_ns = jit_now_ns();
-    return fstat(file->fd, &file->status) == 0;
+    fstat(file->fd, &file->status);
+    file->looked_ns = clock_now_ns(CLOCK_MONOTONIC);
 }
 
 size_t jit_file_read(JitFile *file, void *out, size_t size)
 {
-    uint64_t now = jit_now_ns();
+    uint64_t now = clock_now_ns(CLOCK_MONOTONIC);
     file->allowance = MIN(file->allowance + (int64_t)((now - file->allowed_ns) / NS_PER_BYTE), BURST_BYTES);
     file->allowed_ns = now;
     if (file->allowance <= 0)

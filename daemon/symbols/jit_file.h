@@ -2,6 +2,7 @@
  * announced so far. Names stay in the file until a sample needs them. */
 #pragma once
 
+#include "daemon/model/clock.h"
 #include "daemon/symbols/code_map.h"
 
 #include <sys/stat.h>
@@ -19,15 +20,12 @@ typedef struct {
     uint64_t allowed_ns; /* when that was last topped up */
 } JitFile;
 
-/* CLOCK_MONOTONIC */
-uint64_t jit_now_ns(void);
-
 /* Takes over `fd`. */
 void jit_file_init(JitFile *file, FrameTable *frames, int fd);
 void jit_file_clear(JitFile *file);
 
-/* Renews `status`, unless the last look was after `time_ns`. Returns whether it did. */
-bool jit_file_look(JitFile *file, uint64_t time_ns);
+/* Renews `status`. One look serves all the samples that were taken before it. */
+void jit_file_look(JitFile *file);
 /* Reads on from `consumed`; 0 at the end, or while the allowance is used up. */
 size_t jit_file_read(JitFile *file, void *out, size_t size);
 

@@ -119,8 +119,8 @@ static Step take_record(JitDump *dump, Cursor bytes, uint64_t until_ns)
     if (body.failed)
         return STEP_NEEDS_BYTES;
 
-    /* No record is written after the look that saw it. Without a usable time, that look's must do. */
-    uint64_t born = dump->has_own_clock || time_ns > jit_now_ns() + 1000 ? 0 : time_ns;
+    /* No record is younger than the look that found it, whose time stands in for an unusable one. */
+    uint64_t born = dump->has_own_clock || time_ns > dump->file.looked_ns ? 0 : time_ns;
     if (born > until_ns) {
         dump->next_ns = born;
         return STEP_DONE;
@@ -158,7 +158,8 @@ static bool catch_up(JitDump *dump, uint64_t time_ns)
 
 bool jitdump_at(JitDump *dump, uint64_t address, uint64_t time_ns, JitCode *code)
 {
-    jit_file_look(&dump->file, time_ns);
+    if (time_ns >= dump->file.looked_ns)
+        jit_file_look(&dump->file);
     if ((uint64_t)dump->file.status.st_size < dump->file.consumed) {
         code_map_clear(dump->file.code);
         dump->file.consumed = 0;

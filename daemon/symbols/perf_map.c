@@ -41,8 +41,8 @@ static int64_t tick_ns(void)
 /* When the file was last written, on the samples' clock. */
 static uint64_t written_ns(const PerfMap *map)
 {
-    int64_t age = g_get_real_time() * 1000 - CLAMP(timespec_ns(map->file.status.st_mtim), 0, INT64_MAX);
-    return jit_now_ns() - CLAMP(age, 0, (int64_t)jit_now_ns());
+    int64_t to_wall = clock_to_wall_ns(CLOCK_MONOTONIC), now = clock_now_ns(CLOCK_MONOTONIC);
+    return CLAMP(timespec_ns(map->file.status.st_mtim), to_wall, to_wall + now) - to_wall;
 }
 
 static uint32_t read_mark(const PerfMap *map)
@@ -240,7 +240,7 @@ static void look(PerfMap *map, uint64_t time_ns)
     if (time_ns >= map->file.looked_ns) {
         struct stat before = map->file.status;
         uint64_t before_ns = map->file.looked_ns;
-        jit_file_look(&map->file, time_ns);
+        jit_file_look(&map->file);
         if (!map->rewritten && was_rewritten(map, &before)) {
             map->rewritten = true;
             map->rewritten_ns = written_ns(map);

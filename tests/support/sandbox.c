@@ -1,0 +1,50 @@
+#include "tests/support/sandbox.h"
+
+#include "tests/support/unit.h"
+
+Sandbox *sandbox_new(void)
+{
+    Sandbox *sandbox = g_new(Sandbox, 1);
+    sandbox->path = g_dir_make_tmp("profd-test-XXXXXX", NULL);
+    assert_non_null(sandbox->path);
+    return sandbox;
+}
+
+void sandbox_free(Sandbox *sandbox)
+{
+    sandbox_run(sandbox, "chmod -R u+rwX . && rm -r \"$PWD\"");
+    g_free(sandbox->path);
+    g_free(sandbox);
+}
+
+char *sandbox_path(const Sandbox *sandbox, const char *name)
+{
+    return g_build_filename(sandbox->path, name, NULL);
+}
+
+void sandbox_write(const Sandbox *sandbox, const char *name, const char *text)
+{
+    g_autofree char *path = sandbox_path(sandbox, name);
+    assert_true(g_file_set_contents_full(path, text, -1, G_FILE_SET_CONTENTS_NONE, 0644, NULL));
+}
+
+char *sandbox_output(const Sandbox *sandbox, const char *script)
+{
+    const char *command[] = {"/bin/sh", "-ec", script, NULL};
+    char *output = NULL;
+    int status = -1;
+    g_spawn_sync(sandbox->path, (char **)command, NULL, G_SPAWN_DEFAULT, NULL, NULL, &output, NULL, &status,
+                 NULL);
+    if (status != 0)
+        fail_msg("%s: status %d", script, status);
+    return output;
+}
+
+void sandbox_run(const Sandbox *sandbox, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *script = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_free(sandbox_output(sandbox, script));
+}
