@@ -15,6 +15,7 @@ fresh_root() {
     fi
     cp -a "$ROOTS/$1" "$2"
     cp -L /etc/resolv.conf /etc/hosts "$2/etc/"
+    [[ ! -d /usr/local/share/ca-certificates ]] || cp -RL /usr/local/share/ca-certificates "$2/usr/local/share/"
 }
 
 # in_root FOLDER COMMAND...: mounts and processes made in there end with the command.
@@ -47,4 +48,19 @@ build_package() {
         in_root "$ROOTS/$1-builder" /profd/dev package
     fi
     cp "$tree"/build/package/profd_*.deb "$SCRATCH/profd.deb"
+}
+
+# add_guest_script FOLDER NAME ACTION LOG: rig.service runs guest/NAME, and then ends systemd with ACTION.
+add_guest_script() {
+    cp -R tests/rigs/guest "$1/rig"
+    cp "$SCRATCH/profd.deb" tools/demo.js "$1/rig/"
+    cat >"$1/etc/systemd/system/rig.service" <<END
+[Unit]
+SuccessAction=$3
+FailureAction=$3
+[Service]
+ExecStart=/rig/$2
+WorkingDirectory=/rig
+StandardOutput=file:$4
+END
 }
