@@ -3,6 +3,9 @@
 
 #include "proto/query.h"
 
+/* The row of what has no unit, no container or no such label. */
+#define FRAME_NAME_NONE "[none]"
+
 /* "03:05–03:20 UTC · 6.2 of 8 cores · 5,940 samples at 99 Hz · 0.1% lost · no data 03:11–03:12" */
 char *describe_coverage(const Coverage *coverage);
 /* Why an answer could mislead, a sentence each; perhaps none. */

@@ -11,12 +11,15 @@ struct Source {
     void (*free)(Source *source);
     const char *name; /* for messages and titles: the file's path, or the host's name */
     bool live;        /* it has a "now", and new samples keep coming */
+    Period period;    /* a file's, if its samples have times; else 0 */
 };
 
 /* `socket_path` may be NULL for $PROFD_SOCKET or the default. Each query has a connection of its own. */
 Source *source_new_daemon(const char *socket_path);
 /* pprof or collapsed stacks, told apart by content; "-" is the standard input. */
 Source *source_new_file(const char *path, GError **error);
+/* Takes over a profile of stacks. */
+Source *source_new_profile(const char *name, Profile *profile);
 
 static inline Profile *source_query(Source *source, const Query *query, GError **error)
 {

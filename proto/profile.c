@@ -1,5 +1,7 @@
 #include "proto/profile.h"
 
+#include "proto/sample_type.h"
+
 #include <string.h>
 
 #define STRING_BLOCK_SIZE 16384
@@ -171,6 +173,19 @@ void profile_unwind(const Profile *profile, StackId stack, GArray *frames)
         g_array_index(frames, FrameId, i) = profile_stack(profile, stack)->frame;
 }
 
+Amount *profile_sum_stacks(const Profile *profile, bool with_callees)
+{
+    Amount *sums = g_new0(Amount, profile->stacks.count);
+    for (uint32_t i = 0; i < profile->entries.count; i++) {
+        const Entry *entry = profile_entry(profile, i);
+        if (entry->type == SAMPLE_CPU)
+            amount_add(&sums[entry->stack], entry->self);
+    }
+    for (StackId node = profile->stacks.count - 1; with_callees && node > STACK_ROOT; node--)
+        amount_add(&sums[profile_stack(profile, node)->parent], sums[node]);
+    return sums;
+}
+
 const char *tags_label(const Tags *tags, const char *key)
 {
     size_t length = strlen(key);
@@ -187,6 +202,11 @@ FrameInfo frame_function(const FrameInfo *frame)
     function.line = 0;
     function.flags &= ~(FRAME_INLINED | FRAME_APPROXIMATE);
     return function;
+}
+
+int frame_compare(const FrameInfo *a, const FrameInfo *b)
+{
+    return strcmp(a->name, b->name) ?: g_strcmp0(a->file, b->file) ?: COMPARE(a->start_line, b->start_line) ?: COMPARE(a->line, b->line) ?: g_strcmp0(a->tier, b->tier) ?: g_strcmp0(a->module, b->module);
 }
 
 void frame_append_label(GString *out, const FrameInfo *frame)

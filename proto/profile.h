@@ -13,6 +13,9 @@
 /* Times and lengths of time stay below this (the year 2116), so that two of them can be added. */
 #define TIME_MAX_NS ((INT64_C(1) << 62) - 1)
 
+/* For sorting: -1, 0 or 1. */
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
 typedef uint32_t FrameId;
 typedef uint32_t StackId;
 typedef uint32_t TagsId;
@@ -148,6 +151,9 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(StackCopier, stack_copier_clear)
 /* Replaces the contents of `frames`, an array of FrameId, with the stack's frames, leaf first. */
 void profile_unwind(const Profile *profile, StackId stack, GArray *frames);
 
+/* The CPU samples of each stack, by id; `with_callees` adds those of the stacks that start with it. */
+Amount *profile_sum_stacks(const Profile *profile, bool with_callees);
+
 static inline void amount_add(Amount *sum, Amount more)
 {
     sum->count += more.count;
@@ -165,6 +171,8 @@ const char *tags_label(const Tags *tags, const char *key);
 
 /* The frame's function: without its line, its tier and the flags that belong to them. */
 FrameInfo frame_function(const FrameInfo *frame);
+/* Orders frames by name, then place. */
+int frame_compare(const FrameInfo *a, const FrameInfo *b);
 /* Appends the frame as users read it: `name (file:line)`, `name_[k]`, with ` [tier]` if it has a tier. */
 void frame_append_label(GString *out, const FrameInfo *frame);
 char *frame_label(const FrameInfo *frame);

@@ -24,24 +24,10 @@ static StackId row_of(Profile *rows, const FrameInfo *frame, Grouping group)
     return profile_push(rows, STACK_ROOT, profile_intern_frame(rows, &row));
 }
 
-/* For each node, the CPU samples of every stack that starts with it. */
-static Amount *sum_subtrees(const Profile *profile)
-{
-    Amount *sums = g_new0(Amount, profile->stacks.count);
-    for (uint32_t i = 0; i < profile->entries.count; i++) {
-        const Entry *entry = profile_entry(profile, i);
-        if (entry->type == SAMPLE_CPU)
-            amount_add(&sums[entry->stack], entry->self);
-    }
-    for (StackId node = profile->stacks.count - 1; node > STACK_ROOT; node--)
-        amount_add(&sums[profile_stack(profile, node)->parent], sums[node]);
-    return sums;
-}
-
 /* Walks the tree depth first. A row counts where it first appears on a path, so recursion counts once. */
 static void add_totals(const Profile *stacks, const StackId *row_by_frame, Profile *rows)
 {
-    g_autofree Amount *sums = sum_subtrees(stacks);
+    g_autofree Amount *sums = profile_sum_stacks(stacks, true);
     g_autofree StackId *child = g_new0(StackId, stacks->stacks.count);
     g_autofree StackId *sibling = g_new0(StackId, stacks->stacks.count);
     g_autofree uint32_t *on_path = g_new0(uint32_t, rows->stacks.count);
@@ -94,8 +80,6 @@ typedef struct {
     bool by_total;
 } Ranking;
 
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
-
 /* Ties go by name, so that equal data gives equal answers from any source. */
 static int compare_rows(const void *left, const void *right, void *context)
 {
@@ -108,8 +92,7 @@ static int compare_rows(const void *left, const void *right, void *context)
         return ranking->by_total ? (total ?: self) : (self ?: total);
     const FrameInfo *f = profile_leaf(ranking->rows, a->stack), *g = profile_leaf(ranking->rows, b->stack);
     if (f && g)
-        return strcmp(f->name, g->name) ?: g_strcmp0(f->file, g->file) ?: COMPARE(f->start_line, g->start_line)
-                                        ?: COMPARE(f->line, g->line) ?: g_strcmp0(f->tier, g->tier);
+        return frame_compare(f, g);
     const Tags *s = profile_tags(ranking->rows, a->tags), *t = profile_tags(ranking->rows, b->tags);
     return COMPARE(s->pid, t->pid) ?: COMPARE(s->tid, t->tid) ?: g_strcmp0(s->service, t->service)
                                    ?: g_strcmp0(s->unit, t->unit) ?: g_strcmp0(s->container, t->container);

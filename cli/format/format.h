@@ -28,6 +28,7 @@ typedef struct {
 
 extern const Format format_collapsed;
 extern const Format format_pprof;
+extern const Format format_json;
 
 /* By `name` if it is given, else by the extension of `path`, else `fallback`. */
 const Format *format_choose(const char *name, const char *path, const Format *fallback, GError **error);
