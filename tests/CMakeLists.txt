@@ -47,3 +47,11 @@ foreach(source ${system_tests})
   add_system_test(${name} ${source} system "not matrix")
   add_system_test(${name} ${source} matrix matrix)
 endforeach()
+
+# Programs that system tests run.
+file(GLOB tools CONFIGURE_DEPENDS tools/*.c)
+foreach(source ${tools})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} profd_daemon)
+endforeach()

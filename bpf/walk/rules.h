@@ -74,6 +74,18 @@ WALK_INLINE union walk_rule rule_frame_pointer(enum walk_rule_kind kind)
     return rule;
 }
 
+/* The rule of code that has pushed nothing since it was called. */
+WALK_INLINE union walk_rule rule_frameless(void)
+{
+    union walk_rule rule = {.bits = 0};
+    rule.offset = WALK_WORD;
+    rule.kind = WALK_RULE_CFA;
+    rule.base = WALK_SP;
+    rule.return_from = WALK_ON_STACK;
+    rule.generated = 1;
+    return rule;
+}
+
 WALK_INLINE bool rule_owns_fp(union walk_rule rule)
 {
     return rule.base == WALK_FP && rule.offset == 2 * WALK_WORD &&

@@ -34,13 +34,14 @@ struct walk_note {
 };
 
 enum walk_rule_kind {
-    WALK_RULE_MISSING, /* the daemon has not been asked yet */
-    WALK_RULE_CFA,     /* cfa = base + offset */
-    WALK_RULE_DEREF,   /* cfa = *(base + offset) + 8 * addend: a realigned stack */
-    WALK_RULE_SIGNAL,  /* the caller's registers are in a ucontext at sp */
-    WALK_RULE_ROOT,    /* the outermost frame */
-    WALK_RULE_GUESS,   /* no CFI here: presume a frame pointer, and let the daemon check */
-    WALK_RULE_NONE,    /* the caller cannot be found */
+    WALK_RULE_MISSING,  /* the daemon has not been asked yet */
+    WALK_RULE_CFA,      /* cfa = base + offset */
+    WALK_RULE_DEREF,    /* cfa = *(base + offset) + 8 * addend: a realigned stack */
+    WALK_RULE_PROLOGUE, /* as WALK_RULE_CFA, in a helper that has yet to build the frame of its caller */
+    WALK_RULE_SIGNAL,   /* the caller's registers are in a ucontext at sp */
+    WALK_RULE_ROOT,     /* the outermost frame */
+    WALK_RULE_GUESS,    /* no CFI here: presume a frame pointer, and let the daemon check */
+    WALK_RULE_NONE,     /* the caller cannot be found */
 };
 
 #define WALK_SLOT_SAME 0   /* the register still holds the caller's value */

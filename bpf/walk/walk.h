@@ -36,7 +36,8 @@ WALK_INLINE bool walk_register(struct walk *w, __u64 number, __u64 *value)
 
 WALK_INLINE bool walk_restore(struct walk *w, int slot, __u64 cfa, __u64 *value)
 {
-    if (slot == WALK_SLOT_SAME)
+    /* GCC's CFI goes on saying WALK_SLOT_AT_FP after the epilogue has popped fp. */
+    if (slot == WALK_SLOT_SAME || (slot == WALK_SLOT_AT_FP && (w->at.fp < w->at.sp || w->at.fp >= cfa)))
         return true;
     if (slot == WALK_SLOT_LOST) {
         *value = 0;
@@ -87,6 +88,10 @@ WALK_FUNCTION(walk_leave_frame)
         return walk_stop(w, WALK_UNREADABLE);
     }
     w->at = (struct walk_position){.pc = pc, .sp = cfa, .fp = fp, .bx = bx};
+    if (rule.kind == WALK_RULE_PROLOGUE) {
+        w->rule = rule_frameless();
+        w->rule_pc = pc;
+    }
     return 0;
 }
 

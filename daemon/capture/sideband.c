@@ -128,11 +128,25 @@ static void parse_mapping(Cursor *body, MappedFile *file)
     file->path = g_strdup(cursor_string(body));
 }
 
+static void parse_kernel_code(Cursor *body, MappedFile *code)
+{
+    code->start = cursor_uint(body, 8);
+    code->end = code->start + cursor_uint(body, 4);
+    cursor_take(body, 2); /* its type */
+    bool gone = cursor_uint(body, 2) & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER;
+    code->path = gone ? NULL : g_strdup(cursor_string(body));
+}
+
 /* False for what is of no interest: threads, and processes outside our PID namespace, whose PID reads 0. */
 static bool parse_event(const struct perf_event_header *header, Cursor body, ProcessEvent *event)
 {
     if (header->type == PERF_RECORD_LOST) {
         event->kind = PROCESS_EVENTS_LOST;
+        return true;
+    }
+    if (header->type == PERF_RECORD_KSYMBOL) {
+        event->kind = PROCESS_KERNEL_CODE;
+        parse_kernel_code(&body, &event->file);
         return true;
     }
     event->pid = (pid_t)cursor_uint(&body, 4);
@@ -146,6 +160,7 @@ static bool parse_event(const struct perf_event_header *header, Cursor body, Pro
     case PERF_RECORD_MMAP2:
         event->kind = PROCESS_MAPPED;
         parse_mapping(&body, &event->file);
+        event->file.mapped_ns = (int64_t)event->time_ns + clock_to_wall_ns(CLOCK_MONOTONIC);
         return true;
     case PERF_RECORD_COMM:
         event->kind = header->misc & PERF_RECORD_MISC_COMM_EXEC ? PROCESS_EXECED : PROCESS_RENAMED;

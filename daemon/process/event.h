@@ -10,6 +10,7 @@ typedef enum {
     PROCESS_MAPPED,
     PROCESS_EXITED, /* its first thread has; others may run on */
     PROCESS_EVENTS_LOST,
+    PROCESS_KERNEL_CODE, /* of no process: a BPF program has come or, with a NULL `file.path`, gone */
 } ProcessEventKind;
 
 #define PROCESS_COMM_SIZE 16
@@ -20,5 +21,5 @@ typedef struct {
     pid_t pid;
     pid_t parent;                 /* FORKED */
     char comm[PROCESS_COMM_SIZE]; /* EXECED, RENAMED */
-    MappedFile file;              /* MAPPED */
+    MappedFile file;              /* MAPPED, KERNEL_CODE */
 } ProcessEvent;

@@ -140,7 +140,7 @@ void maps_parse(char *text, void (*visit)(void *context, const MappedFile *file)
         const char *permissions = strchr(line, ' ');
         if (!permissions || strnlen(permissions, 4) < 4 || permissions[3] != 'x')
             continue;
-        MappedFile file;
+        MappedFile file = {0};
         unsigned major = 0, minor = 0;
         int path = 0;
         if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64 " %x:%x %" SCNu64 " %n", &file.start,

@@ -32,26 +32,20 @@ MachineNames *machine_names_new(FrameTable *frames)
     return names;
 }
 
-static void forget(MachineNames *names, bool kernel_only)
-{
-    for (size_t bucket = 0; bucket < G_N_ELEMENTS(names->buckets); bucket++)
-        for (Entry *entry = names->buckets[bucket]; entry < names->buckets[bucket] + WAYS; entry++)
-            if (entry->frame && (!kernel_only || entry->file == KERNEL_FILE))
-                frame_unref(g_steal_pointer(&entry->frame));
-}
-
 void machine_names_free(MachineNames *names)
 {
     if (!names)
         return;
-    forget(names, false);
+    for (size_t bucket = 0; bucket < G_N_ELEMENTS(names->buckets); bucket++)
+        for (unsigned way = 0; way < WAYS; way++)
+            frame_unref(names->buckets[bucket][way].frame);
     kernel_symbols_free(names->kernel);
     g_free(names);
 }
 
-void machine_names_forget_kernel(MachineNames *names)
+void machine_names_note_kernel_code(MachineNames *names, const MappedFile *code)
 {
-    forget(names, true);
+    kernel_symbols_note(names->kernel, code->start, code->end - code->start, code->path);
 }
 
 /* The entry for this address. If its frame is NULL, it has just been made, in place of the oldest. */
@@ -69,6 +63,8 @@ static Entry *find(MachineNames *names, uint32_t file, uint32_t address)
 
 Frame *machine_names_kernel(MachineNames *names, uint64_t address)
 {
+    if (!kernel_symbols_is_fixed(names->kernel, address))
+        return kernel_symbols_at(names->kernel, address);
     Entry *entry = find(names, KERNEL_FILE, (uint32_t)address);
     if (!entry->frame)
         entry->frame = frame_ref(kernel_symbols_at(names->kernel, address));

@@ -15,5 +15,5 @@ Frame *machine_names_kernel(MachineNames *names, uint64_t address);
 Frame *machine_names_native(MachineNames *names, const Mapping *mapping, Target *target, uint64_t address,
                             bool *is_symbol);
 
-/* Kernel modules and BPF programs come and go. */
-void machine_names_forget_kernel(MachineNames *names);
+/* See PROCESS_KERNEL_CODE. */
+void machine_names_note_kernel_code(MachineNames *names, const MappedFile *code);

@@ -58,6 +58,8 @@ static bool on_event(void *context, const ProcessEvent *event)
 {
     Pipeline *pipeline = context;
     pipeline->counters.events_lost += event->kind == PROCESS_EVENTS_LOST;
+    if (event->kind == PROCESS_KERNEL_CODE)
+        machine_names_note_kernel_code(stack_namer_machine_names(pipeline->namer), &event->file);
     Mapping *mapping = NULL;
     Process *process = process_table_apply(pipeline->processes, event, &mapping);
     if (process && event->kind == PROCESS_FORKED) {

@@ -54,13 +54,13 @@ void profiler_flush(Profiler *profiler)
     report_losses(profiler);
 }
 
+/* Gives back to the system what a burst of work has left free. */
 static void tidy(Profiler *profiler)
 {
     Pipeline *pipeline = &profiler->pipeline;
     if (pipeline->counters.samples - profiler->samples_at_tidying < IDLE_SAMPLES * TICKS_PER_TIDYING)
         return;
     profiler->samples_at_tidying = pipeline->counters.samples;
-    machine_names_forget_kernel(stack_namer_machine_names(pipeline->namer));
 
     malloc_trim(0);
 }

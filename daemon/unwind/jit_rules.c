@@ -17,7 +17,7 @@ Simulation jit_rules_find(JitRules *rules, const Memory *code, uint64_t pc, Simu
     typeof(rules->entries[0]) *entry = &rules->entries[walk_mix(key) >> (64 - JIT_RULE_BITS)];
     if (entry->key != key) {
         entry->key = key;
-        entry->found = simulate_from(code, pc, mode);
+        entry->found = simulate_from(code, pc, mode, NULL);
     }
     return entry->found;
 }

@@ -58,24 +58,27 @@ static void insert_guesses(struct rule_cache *cache, uint32_t file, uint64_t add
                          rule_frame_pointer(WALK_RULE_GUESS));
 }
 
-static union walk_rule simulate(struct rule_cache *cache, Binary *binary, uint64_t pc, uint64_t address)
+static union walk_rule simulate(struct rule_cache *cache, Binary *binary, uint64_t pc, uint64_t address,
+                                const struct walk_registers *registers)
 {
-    Simulation found = simulate_from(binary_memory(binary), pc, SIMULATE_THOROUGH);
+    Simulation found = simulate_from(binary_memory(binary), pc, SIMULATE_THOROUGH, registers);
     /* Code with no way out is a loop or a call that never returns; either has a frame. */
     if (found.rule.kind == WALK_RULE_NONE)
         found.rule = rule_frame_pointer(WALK_RULE_CFA);
     uint64_t last = MIN(pc + (found.reach - 1), address | (RULE_CELLS - 1));
-    insert_cells(cache, binary_id(binary), false, address, MAX(last, address), found.rule);
+    if (found.reach > 0)
+        insert_cells(cache, binary_id(binary), false, address, MAX(last, address), found.rule);
     return found.rule;
 }
 
-union walk_rule rules_for(struct rule_cache *cache, Binary *binary, uint64_t pc, bool interrupted)
+union walk_rule rules_for(struct rule_cache *cache, Binary *binary, uint64_t pc, bool interrupted,
+                          const struct walk_registers *registers)
 {
     uint64_t address = pc - !interrupted, function = 0;
     uint32_t file = binary_id(binary);
     union walk_rule rule = rule_find(cache, file, address);
     if (rule.kind == WALK_RULE_GUESS)
-        return simulate(cache, binary, pc, address);
+        return simulate(cache, binary, pc, address, registers);
     if (rule.kind != WALK_RULE_MISSING)
         return rule;
 
@@ -85,7 +88,7 @@ union walk_rule rules_for(struct rule_cache *cache, Binary *binary, uint64_t pc,
         if (row.end - row.start >= LARGE_GAP)
             insert_guesses(cache, file, address, row);
         if (entry < row.start || address - entry >= ENTRY_CODE_SIZE)
-            return simulate(cache, binary, pc, address);
+            return simulate(cache, binary, pc, address, registers);
         row = (CfiRow){address, address + 1, {.kind = WALK_RULE_ROOT}};
     }
     rules_insert(cache, file, address, row.start, row.end, row.rule);

@@ -9,5 +9,6 @@ void rules_insert(struct rule_cache *cache, uint32_t file, uint64_t address, uin
                   union walk_rule rule);
 
 /* The exact rule at `pc`, an address of the file's own: an interrupted instruction, or else a return
- * address. Never WALK_RULE_MISSING or WALK_RULE_GUESS. */
-union walk_rule rules_for(struct rule_cache *cache, Binary *binary, uint64_t pc, bool interrupted);
+ * address. `registers` are the top frame's, or NULL. Never WALK_RULE_MISSING or WALK_RULE_GUESS. */
+union walk_rule rules_for(struct rule_cache *cache, Binary *binary, uint64_t pc, bool interrupted,
+                          const struct walk_registers *registers);

@@ -16,10 +16,12 @@ typedef enum {
 typedef struct {
     union walk_rule rule; /* WALK_RULE_NONE if no path settles it */
     bool doubtful;        /* rests on an indirect jump, which may not be a tail call */
-    uint32_t reach;       /* the rule holds for this many bytes from the pc; at least 1 */
+    uint32_t reach;       /* the rule holds for this many bytes from the pc; 0 if for these registers alone */
 } Simulation;
 
-Simulation simulate_from(const Memory *code, uint64_t pc, SimulateMode mode);
+/* `registers`, which may be NULL, settle how far a loop has come that moves the return address. */
+Simulation simulate_from(const Memory *code, uint64_t pc, SimulateMode mode,
+                         const struct walk_registers *registers);
 
 /* Does the code run from `start` to `pc` in a straight line, and leave the stack alone? */
 bool simulate_is_entry(const Memory *code, uint64_t start, uint64_t pc);

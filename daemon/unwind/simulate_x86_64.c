@@ -11,10 +11,13 @@
 #define INSTRUCTION_BUDGET 4000
 /* How much further to look for a certain answer once there is a doubtful one. */
 #define SECOND_OPINION_BUDGET 60
+/* How far to follow a new frame, to see whether the code returns with it still in place. */
+#define NEW_FRAME_BUDGET 80
 #define MAX_BRANCHES 24
 #define VISIT_BITS 10
 /* Twice, so that a loop's body can run once before its exit is taken. */
 #define MAX_VISITS 2
+#define SHORT_LOOP 24
 #define MAX_ENTRY_BYTES 64
 #define NO_REGISTER WALK_REGISTERS
 
@@ -48,6 +51,10 @@ typedef struct {
     uint8_t visits[1 << VISIT_BITS];
     unsigned budget;
     Simulation result;
+    const struct walk_registers *registers;
+    uint32_t pinned;        /* registers that have been given their real values */
+    uint32_t longest_reach; /* in a loop that copies the stack, the next instruction may differ */
+    bool built_frame;       /* on this path, which `result` is of */
 } Search;
 
 static void reader_init(Reader *reader, const Memory *code)
@@ -184,6 +191,8 @@ static void execute(Symbolic *state, const Reader *reader)
 
 static PathStatus settle(Search *search, union walk_rule rule, bool doubtful)
 {
+    if (search->built_frame)
+        return PATH_SETTLED;
     if (rule.kind == WALK_RULE_NONE || (doubtful && search->result.doubtful))
         return PATH_DEAD;
     search->result.rule = rule;
@@ -207,19 +216,42 @@ static PathStatus leave_code(Search *search, bool doubtful)
                   doubtful);
 }
 
+/* Code that returns with the frame that it built has built it for its caller, as V8's baseline prologue does.
+ * What was taken for its own return address is then that caller's. */
+static PathStatus return_with_new_frame(Search *search)
+{
+    const Symbolic *state = &search->path.state;
+    union walk_rule *built = &search->result.rule;
+    union walk_rule own = symbolic_rule(state, symbolic_load(state, state->r[WALK_SP]), value_of(WALK_FP, 0));
+    if (own.kind == WALK_RULE_CFA && built->kind == WALK_RULE_CFA && built->base == WALK_SP) {
+        own.kind = WALK_RULE_PROLOGUE;
+        own.base = WALK_SP;
+        own.offset = built->offset - WALK_WORD;
+        *built = own;
+    }
+    return PATH_SETTLED;
+}
+
 /* Either the first frame's fp has just been popped, or a frame is being built under its return address. */
 static PathStatus after_fp_changed(Search *search)
 {
     const Symbolic *state = &search->path.state;
     Value fp = state->r[WALK_FP];
-    if (value_equal(fp, value_first_at(value_of(WALK_FP, 0))))
+    if (search->built_frame || value_equal(fp, value_first_at(value_of(WALK_FP, 0))))
         return settle_framed(search);
     if (fp.base != state->r[WALK_SP].base || fp.loads != state->r[WALK_SP].loads)
         return PATH_GOES_ON;
     Value saved = symbolic_load(state, fp);
     if (!value_equal(saved, value_of(WALK_FP, 0)) && !(saved.base == WALK_SP && saved.loads == 1))
         return PATH_GOES_ON;
-    return settle(search, symbolic_rule(state, symbolic_load(state, value_add(fp, WALK_WORD)), saved), false);
+    PathStatus status =
+        settle(search, symbolic_rule(state, symbolic_load(state, value_add(fp, WALK_WORD)), saved), false);
+    if (status != PATH_SETTLED || search->mode != SIMULATE_THOROUGH)
+        return status;
+    search->built_frame = true;
+    search->branch_count = 0;
+    search->budget = NEW_FRAME_BUDGET;
+    return PATH_GOES_ON;
 }
 
 static bool proves_frame(const Search *search)
@@ -270,14 +302,36 @@ static PathStatus branch(Search *search, uint64_t pc)
     if (*visits == MAX_VISITS)
         return PATH_DEAD;
     ++*visits;
-    uint64_t target = search->path.pc + reader->operands[0].imm.value.u;
-    if (reader->instruction.mnemonic == ZYDIS_MNEMONIC_JMP) {
-        search->path.pc = target;
-    } else if (search->branch_count < MAX_BRANCHES) {
+    uint64_t next = search->path.pc, target = next + reader->operands[0].imm.value.u;
+    bool always = reader->instruction.mnemonic == ZYDIS_MNEMONIC_JMP;
+    /* A short loop may move the return address, so it runs once. */
+    bool taken = always || (*visits == 1 && pc - target < SHORT_LOOP);
+    if (!always && search->branch_count < MAX_BRANCHES) {
         search->branches[search->branch_count] = search->path;
-        search->branches[search->branch_count++].pc = target;
+        search->branches[search->branch_count++].pc = taken ? next : target;
     }
+    search->path.pc = taken ? target : next;
     return PATH_GOES_ON;
+}
+
+/* Gives the counter of a loop that copies the stack its real value. */
+static void pin_index(Search *search)
+{
+    const Reader *reader = &search->reader;
+    for (unsigned i = 0; i < reader->instruction.operand_count_visible; i++) {
+        const ZydisDecodedOperand *operand = &reader->operands[i];
+        unsigned reg =
+            operand->type == ZYDIS_OPERAND_TYPE_MEMORY ? register_number(operand->mem.index) : NO_REGISTER;
+        if (reg == NO_REGISTER || operand->size != 64 || operand->mem.scale != WALK_WORD)
+            continue;
+        Value *index = &search->path.state.r[reg];
+        if (search->registers && value_equal(*index, value_of(reg, 0))) {
+            *index = value_add(value_of(VALUE_CONSTANT, 0), (int64_t)search->registers->r[reg]);
+            search->pinned |= 1u << reg;
+        }
+        if (i == 0 && operand->mem.base == ZYDIS_REGISTER_RSP)
+            search->longest_reach = MIN(search->longest_reach, search->pinned >> reg & 1 ? 0 : 1);
+    }
 }
 
 static PathStatus step(Search *search)
@@ -295,10 +349,10 @@ static PathStatus step(Search *search)
     if (mnemonic == ZYDIS_MNEMONIC_INT3 || mnemonic == ZYDIS_MNEMONIC_UD2 || mnemonic == ZYDIS_MNEMONIC_HLT)
         return PATH_DEAD;
     if (mnemonic == ZYDIS_MNEMONIC_RET)
-        return leave_code(search, false);
+        return search->built_frame ? return_with_new_frame(search) : leave_code(search, false);
     if (mnemonic == ZYDIS_MNEMONIC_CALL) {
         symbolic_set(state, WALK_RAX, value_of(VALUE_UNKNOWN, 0));
-        return PATH_GOES_ON;
+        return search->built_frame ? PATH_DEAD : PATH_GOES_ON;
     }
     if (mnemonic == ZYDIS_MNEMONIC_JMP || reader->instruction.meta.category == ZYDIS_CATEGORY_COND_BR)
         return branch(search, pc);
@@ -307,6 +361,8 @@ static PathStatus step(Search *search)
         mnemonic == ZYDIS_MNEMONIC_LEAVE ||
         (reader->instruction.operand_count > 0 && operand_register(&reader->operands[0]) == WALK_FP &&
          reader->operands[0].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE);
+    if (mnemonic == ZYDIS_MNEMONIC_MOV)
+        pin_index(search);
     execute(state, reader);
     return sets_fp ? after_fp_changed(search) : PATH_GOES_ON;
 }
@@ -323,22 +379,27 @@ static bool went_straight_on(const Reader *reader)
            reader->instruction.mnemonic != ZYDIS_MNEMONIC_CALL;
 }
 
-Simulation simulate_from(const Memory *code, uint64_t pc, SimulateMode mode)
+Simulation simulate_from(const Memory *code, uint64_t pc, SimulateMode mode,
+                         const struct walk_registers *registers)
 {
     Search search;
     reader_init(&search.reader, code);
     search.mode = mode;
     search.path.pc = pc;
     symbolic_init(&search.path.state);
-    search.branch_count = 0;
+    search.registers = registers;
+    search.branch_count = search.pinned = 0;
+    search.built_frame = false;
+    search.longest_reach = UINT32_MAX;
     memset(search.visits, 0, sizeof search.visits);
     search.result = (Simulation){.rule = {.kind = WALK_RULE_NONE, .generated = 1}, .reach = 1};
 
     bool unchanged = true;
     for (search.budget = INSTRUCTION_BUDGET; search.budget > 0; search.budget--) {
+        uint64_t before = search.path.pc;
         PathStatus status = step(&search);
-        unchanged = unchanged && status == PATH_GOES_ON && went_straight_on(&search.reader) &&
-                    is_as_at_first(&search.path.state);
+        unchanged = unchanged && search.path.pc > before && status == PATH_GOES_ON &&
+                    went_straight_on(&search.reader) && is_as_at_first(&search.path.state);
         if (unchanged)
             search.result.reach = search.path.pc - pc + 1;
         if (status == PATH_SETTLED || (status == PATH_DEAD && search.branch_count == 0))
@@ -349,6 +410,7 @@ Simulation simulate_from(const Memory *code, uint64_t pc, SimulateMode mode)
     union walk_rule rule = search.result.rule;
     if (rule.return_from != WALK_ON_STACK || (rule.base != WALK_SP && rule.base != WALK_FP))
         search.result.reach = 1;
+    search.result.reach = MIN(search.result.reach, search.longest_reach);
     return search.result;
 }
 

@@ -49,15 +49,6 @@ bool walk_first_sight(struct walk *w G_GNUC_UNUSED, __u64 key G_GNUC_UNUSED)
     return true;
 }
 
-static union walk_rule frameless_rule(void)
-{
-    return (union walk_rule){.kind = WALK_RULE_CFA,
-                             .base = WALK_SP,
-                             .offset = WALK_WORD,
-                             .return_from = WALK_ON_STACK,
-                             .generated = 1};
-}
-
 /* Would this rule take the top frame to an address that is code? */
 static bool leads_to_code(struct walk *w, union walk_rule rule)
 {
@@ -73,9 +64,13 @@ static bool is_before_prologue(struct walk *w)
 {
     Unwinder *unwinder = unwinder_of(w);
     const UnwindScene *scene = unwinder->scene;
-    if (!scene->top_code_start || unwinder->trace->depth == 0 || !leads_to_code(w, frameless_rule()))
+    if (!scene->top_code_start || !leads_to_code(w, rule_frameless()))
         return false;
-    uint64_t start = scene->top_code_start(scene->context, unwinder->trace);
+    Trace top = *unwinder->trace;
+    top.depth = 1;
+    top.frames = &(struct walk_frame){w->at.pc, WALK_FRAME_EXACT | WALK_FRAME_GENERATED | WALK_FRAME_OWNS_FP,
+                                      (__u32)w->at.sp, (__u32)w->at.fp};
+    uint64_t start = scene->top_code_start(scene->context, &top);
     return start && simulate_is_entry(&unwinder->code.memory, start, w->at.pc);
 }
 
@@ -91,7 +86,7 @@ static union walk_rule jit_rule(struct walk *w)
     if (found.rule.kind != WALK_RULE_NONE && !rule_owns_fp(found.rule) &&
         (!found.doubtful || !top || leads_to_code(w, found.rule)))
         return found.rule;
-    return top && is_before_prologue(w) ? frameless_rule() : framed;
+    return top && is_before_prologue(w) ? rule_frameless() : framed;
 }
 
 union walk_rule walk_find_rule(struct walk *w)
@@ -106,7 +101,8 @@ union walk_rule walk_find_rule(struct walk *w)
     mapping->needed = true;
     if (mapping->kind == MAPPING_GENERATED)
         return jit_rule(w);
-    return rules_for(unwinder->rules, mapping->binary, w->at.pc - mapping->bias, w->at.exact);
+    return rules_for(unwinder->rules, mapping->binary, w->at.pc - mapping->bias, w->at.exact,
+                     w->depth == 0 ? &w->top : NULL);
 }
 
 Unwinder *unwinder_new(struct rule_cache *rules)
