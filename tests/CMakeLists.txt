@@ -3,7 +3,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 file(GLOB support CONFIGURE_DEPENDS support/*.c)
 add_library(profd_under_test STATIC ${support})
-target_link_libraries(profd_under_test PUBLIC profd_daemon $<TARGET_NAME_IF_EXISTS:profd_cli> PkgConfig::CMOCKA)
+target_link_libraries(profd_under_test PUBLIC profd_daemon $<TARGET_NAME_IF_EXISTS:profd_cli> PkgConfig::CMOCKA dw)
 target_compile_definitions(profd_under_test PUBLIC TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 
 file(GLOB unit_tests CONFIGURE_DEPENDS unit/test_*.c)

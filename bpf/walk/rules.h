@@ -5,7 +5,7 @@
  *
  *     key:  | file (25) | coarse (1) | span number (26) | first cell (6) | last cell (6) |
  *
- * There is no lock. An entry stores key ^ rule beside the rule, so a torn one matches nothing. */
+ * There is no lock. An entry stores key ^ hash(rule) beside the rule, so a torn one matches nothing. */
 #pragma once
 
 #include "bpf/walk/env.h"
@@ -45,7 +45,7 @@ WALK_INLINE __u64 rule_probe(const struct rule_cache *cache, __u32 file, bool co
     cell %= RULE_CELLS;
     for (int way = 0; way < RULE_WAYS; way++) {
         __u64 rule = *(const volatile __u64 *)&bucket[way].rule;
-        __u64 key = bucket[way].check ^ rule;
+        __u64 key = bucket[way].check ^ walk_mix(rule);
         if (key >> (2 * RULE_CELL_BITS) == span && (key >> RULE_CELL_BITS) % RULE_CELLS <= cell &&
             cell <= key % RULE_CELLS)
             return rule;

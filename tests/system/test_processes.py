@@ -1,0 +1,157 @@
+"""The daemon follows processes through their lives, and counts their time truly."""
+import os
+import shlex
+import sys
+
+from harness import PROFCTL, Stacks, compile_c, cpu_seconds, let_burn, need, run, wait_for
+
+BURN = """
+#include <stdlib.h>
+#include <time.h>
+__attribute__((noipa)) void NAME(double seconds) {
+    for (clock_t end = clock() + seconds * CLOCKS_PER_SEC; clock() < end;)
+        for (volatile int i = 0; i < 100000; i++) {}
+}
+"""
+MAIN = "int main(int argc, char **argv) { NAME(atof(argv[1])); return 0; }"
+
+
+def burner(folder, name):
+    """A program `name SECONDS` that spends them in the function `in_name`."""
+    return compile_c(BURN + MAIN, folder / name, f"-DNAME=in_{name}")
+
+
+def test_samples_match_cpu_time_for_three_quarters_and_a_quarter_of_a_core(start_daemon, spawn, tmp_path):
+    """Bursts of random length keep the programs out of step with the timer."""
+    program = compile_c(BURN + """
+        #include <signal.h>
+        #include <unistd.h>
+        int main(int argc, char **argv) {
+            double share = atof(argv[1]);
+            while (clock() < 8 * share * CLOCKS_PER_SEC) {
+                double period = 0.02 + drand48() * 0.06;
+                burn(period * share);
+                usleep(period * (1 - share) * 1e6);
+            }
+            raise(SIGSTOP);
+        }""", tmp_path / "duty", "-DNAME=burn")
+    daemon = start_daemon("--hz", 997)
+    processes = [spawn(program, share) for share in (0.75, 0.25)]
+    for process in processes:
+        wait_for(lambda: os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WNOHANG), "the program to finish", 120)
+    for process in processes:
+        top, used = daemon.json("top", "--pid", process.pid, "--since", "5m"), cpu_seconds(process.pid)
+        print(f"{top['samples']} samples for {used} s of CPU")
+        assert abs(top["samples"] / 997 / used - 1) < 0.03
+
+
+def test_each_sample_is_named_from_the_image_that_ran_it(recorder, tmp_path):
+    script = tmp_path / "after.js"
+    script.write_text("function after() { while (process.cpuUsage().user < 1.5e6); } after();")
+    stacks = recorder.record("sh", "-c", 'i=0; while [ $i -lt 300000 ]; do i=$((i+1)); done; exec "$@"', "sh",
+                             need("node"), "--perf-basic-prof", "--interpreted-frames-native-stack", script,
+                             cwd=tmp_path)
+    shell, node = stacks.where("^sh;"), stacks.where("^(?!sh;)")
+    assert shell.total > 50 and shell.share(r"node::|v8::|\[unknown\]|\[truncated\]") == 0
+    assert node.share(r";after \(") > 0.5 and node.share(r";(da)?sh\+0x") == 0
+
+
+def test_programs_that_run_for_50_ms_are_named_whole(daemon, tmp_path):
+    program = burner(tmp_path, "brief")
+    run("sh", "-c", f"for i in $(seq 40); do cp {program} {program}$i; {program}$i 0.05; rm {program}$i; done")
+    stacks = daemon.export().where(r"^brief\d+;")
+    assert stacks.total > 100
+    assert stacks.share(r"\[truncated\]|\[unknown\]") < 0.03
+    assert stacks.share(";_start;.*;main;in_brief") > 0.9
+
+
+def test_a_library_loaded_at_the_address_of_an_unloaded_one_has_its_own_names(recorder, tmp_path):
+    for name, frame in (("first", 16), ("second", 4000)):
+        compile_c(BURN + f"void work(void) {{ volatile char b[{frame}]; b[0] = 1; NAME(0.15); b[1] = 1; }}",
+                  tmp_path / f"{name}.so", f"-DNAME=in_{name}", "-shared", "-fPIC")
+    program = compile_c(BURN + """
+        #include <dlfcn.h>
+        #define FN __attribute__((noipa)) void *
+        FN use(const char *path) {
+            void *library = dlopen(path, RTLD_NOW), (*work)(void) = dlsym(library, "work");
+            work();
+            dlclose(library);
+            return work;
+        }
+        FN use_first(void) { return use("./first.so"); }
+        FN use_second(void) { return use("./second.so"); }
+        int main(void) {
+            warm_up(0.2);
+            for (int i = 0; i < 4; i++) if (use_first() != use_second()) return 1;
+        }""", tmp_path / "loader", "-DNAME=warm_up", "-fno-optimize-sibling-calls")
+    stacks = recorder.record(program, cwd=tmp_path)
+    assert stacks.share("use_first;.*in_second|use_second;.*in_first") == 0
+    for name in ("first", "second"):
+        assert stacks.where(f"in_{name}").share(rf";main;use_{name};use;work;in_{name}|\[truncated\]") == 1
+        assert stacks.share(f";main;use_{name};use;work;in_{name}") > 0.3
+
+
+def test_a_process_that_was_there_first_is_named(start_daemon, spawn, tmp_path):
+    process = spawn(burner(tmp_path, "elder"), 600)
+    let_burn(process.pid, 0.1)
+    daemon = start_daemon()
+    let_burn(process.pid, 0.5)
+    assert daemon.export("--pid", process.pid).share("^elder;_start;.*;main;in_elder") == 1
+
+
+def test_a_forked_child_has_its_parents_code_and_its_own_pid(daemon, tmp_path):
+    program = compile_c(BURN + """
+        #include <stdio.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        int main(void) {
+            pid_t child = fork();
+            if (child == 0) { in_child(0.5); _exit(0); }
+            printf("%d", wait(NULL));
+        }""", tmp_path / "forker", "-DNAME=in_child")
+    assert daemon.export("--pid", run(program).stdout).share("^forker;_start;.*;main;in_child") > 0.95
+
+
+def in_namespace(script, *unshare_options):
+    return run("unshare", "-pf", "--kill-child", *unshare_options, "sh", "-ec", script).stdout
+
+
+def with_daemon(folder, commands):
+    """A shell script that runs `commands` beside a daemon of its own."""
+    daemon = shlex.join(map(str, [PROFCTL.with_name("profd"), "--config", "/dev/null", "--hz", 499,
+                                  "--state-dir", folder / "state"]))
+    return f"""
+        export PROFD_SOCKET={folder}/socket
+        {daemon} & daemon=$!
+        for i in $(seq 600); do {PROFCTL} status >/dev/null 2>&1 && break; sleep 0.1; done
+        {commands}
+        kill $daemon; wait $daemon"""
+
+
+def test_a_daemon_in_a_pid_namespace_profiles_that_namespace_with_its_pids(spawn, public_path):
+    spawn(burner(public_path, "outsider"), 600)
+    insider = burner(public_path, "insider")
+    for options in ([], ["--mount-proc"]):
+        output = in_namespace(with_daemon(public_path, f"""
+            {insider} 0.5 & pid=$!; wait $pid
+            {PROFCTL} export --pid $pid; echo ===; {PROFCTL} export"""), *options)
+        chosen, everything = map(Stacks, output.split("===\n"))
+        assert chosen.share("^insider;_start;.*;main;in_insider") > 0.95
+        assert everything.share("outsider") == 0
+
+
+def test_a_reused_pid_is_another_process(public_path):
+    first, second = burner(public_path, "first"), burner(public_path, "second")
+    stacks = Stacks(in_namespace(with_daemon(public_path, f"""
+        for program in {first} {second}; do
+            echo 499 > /proc/sys/kernel/ns_last_pid
+            $program 0.4
+        done
+        {PROFCTL} export --pid 500"""), "--mount-proc"))
+    assert stacks.share("^first;.*;main;in_first") > 0.4 < stacks.share("^second;.*;main;in_second")
+    assert stacks.share("^first;.*in_second|^second;.*in_first") == 0
+
+
+def test_idle_time_is_not_counted(recorder, daemon):
+    assert recorder.record(sys.executable, "-c", "import time; time.sleep(1)").total < 200
+    assert not daemon.export().where("^swapper").total

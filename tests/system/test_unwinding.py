@@ -1,0 +1,173 @@
+"""True stacks of real programs: native code by its CFI, and V8 from a perf map alone."""
+import os
+import re
+
+import pytest
+from harness import TRUTH_SECONDS, Truth, compile_c, let_burn, need, runtime
+
+SEEDS = (1, 2, 3) if TRUTH_SECONDS >= 10 else (1,)
+INTERPRETER_ONLY = ["--no-opt", "--no-sparkplug", "--perf-basic-prof", "--interpreted-frames-native-stack"]
+NO_INTROSPECT = ["--no-introspect"]
+
+SPIN = """
+#include <stdlib.h>
+#include <time.h>
+#define FN __attribute__((noipa))
+static volatile unsigned sink;
+static double cpu(void) { return (double)clock() / CLOCKS_PER_SEC; }
+FN void leaf(void) { for (int i = 0; i < 1000000; i++) sink += i; }
+FN void spin(double seconds) { for (double end = cpu() + seconds; cpu() < end;) leaf(); }
+"""
+
+
+def record_c(recorder, folder, source, *flags, arguments=()):
+    program = compile_c(SPIN + source, folder / "program", "-fno-optimize-sibling-calls", *flags)
+    return recorder.record(program, *arguments)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("flags, depth", [("-O2", 3), ("-O2 -fno-omit-frame-pointer", 3), ("-O2", 900),
+                                          ("-O2 -fno-omit-frame-pointer", 900)])
+def test_truth_c(recorder, tmp_path, flags, depth, seed):
+    truth = Truth("c", tmp_path, seed, depth)
+    program = compile_c(truth.source, tmp_path / "truth", *flags.split())
+    truth.check(truth.record(recorder, program), max_wrong=0.1, min_tiny=10)
+
+
+def interpreter_command(engine):
+    if engine == "deno":
+        return [runtime("deno"), "run", "-A", "--v8-flags=" + ",".join([*INTERPRETER_ONLY, "--no-maglev"])]
+    return [need("node") if engine == "installed" else runtime(engine), *INTERPRETER_ONLY, "--no-maglev"]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("engine", ["installed", pytest.param("node-24", marks=pytest.mark.matrix),
+                                    pytest.param("deno", marks=pytest.mark.matrix)])
+def test_truth_javascript_from_a_perf_map(recorder, tmp_path, engine, seed):
+    truth = Truth("js", tmp_path, seed)
+    stacks = truth.record(recorder, *interpreter_command(engine), truth.source, options=NO_INTROSPECT,
+                          cwd=tmp_path)
+    truth.check(stacks, max_wrong=0.2, min_tiny=10)
+
+
+@pytest.mark.parametrize("stripped", [False, True])
+def test_a_frameless_handler_is_charged_to_the_function_that_runs_it(start_daemon, spawn, tmp_path, stripped):
+    node = need("node")
+    if stripped:
+        node = tmp_path / "node"
+        assert os.spawnlp(os.P_WAIT, "strip", "strip", "-o", node, need("node")) == 0
+    script = tmp_path / "inner.js"
+    script.write_text("""
+        function inner() { var s = 0; for (var i = 0; i < 100000; i++) s += i * i; return s; }
+        function trivial() { return inner(); }
+        for (;;) trivial();""")
+    daemon = start_daemon("--no-introspect", "--hz", 997)
+    process = spawn(node, *INTERPRETER_ONLY, script, cwd=tmp_path)
+    let_burn(process.pid, TRUTH_SECONDS)
+    top = daemon.json("top", "--pid", process.pid, "-n", 1000)
+    rows = {row["name"]: row for row in top["rows"]}
+    print({name: rows[name]["self"] / top["samples"] for name in ("inner", "trivial")})
+    assert top["rows"][0]["name"] == "inner"
+    assert rows["trivial"]["total"] > 0.9 * top["samples"]
+    assert rows["trivial"]["self"] <= 0.001 * top["samples"]
+
+
+def test_a_frameless_leaf_keeps_its_caller(recorder, tmp_path):
+    stacks = record_c(recorder, tmp_path, "int main(void) { spin(0.3); }", "-fno-omit-frame-pointer")
+    assert stacks.where(";leaf$").share(";_start;.*;main;spin;leaf$") == 1
+
+
+def test_time_in_libc_the_vdso_and_the_kernel_has_the_whole_stack(recorder, tmp_path):
+    stacks = record_c(recorder, tmp_path, """
+        #include <stdio.h>
+        #include <unistd.h>
+        FN void format(void) { char s[64]; for (int i = 0; i < 3000; i++) snprintf(s, 64, "%g", i / 7.0); }
+        FN void ask_time(void) { struct timespec t; for (int i = 0; i < 20000; i++) clock_gettime(1, &t); }
+        FN void ask_kernel(void) { for (int i = 0; i < 5000; i++) getppid(); }
+        int main(void) { while (cpu() < 1) { format(); ask_time(); ask_kernel(); } }""")
+    assert stacks.share(r"\[truncated\]") == 0
+    assert stacks.share(r";main;format;\w*snprintf;") > 0.02
+    assert stacks.share(r";main;ask_time;\w*clock_gettime\w*;") > 0.02
+    assert stacks.share(r";main;ask_kernel;\w*getppid;entry_SYSCALL\w*_\[k\];") > 0.02
+
+
+def test_time_in_libc_under_javascript_has_the_whole_stack(recorder, tmp_path):
+    script = tmp_path / "search.js"
+    script.write_text("""
+        const haystack = Buffer.alloc(1 << 22);
+        function search() { return haystack.indexOf(1); }
+        while (process.cpuUsage().user < 1e6) search();""")
+    stacks = recorder.record(need("node"), *INTERPRETER_ONLY, script, options=NO_INTROSPECT, cwd=tmp_path)
+    in_libc = stacks.where(r"IndexOfNumber[^;]*;[^;]*(memchr|libc\.so)[^;]*$")
+    assert in_libc.total > 0.3 * stacks.total
+    assert in_libc.share(r"^[^;]*;_start;.*;search \(") == 1
+
+
+DEEP = """
+FN void deep(int n) { if (n) deep(n - 1); else spin(0.5); sink++; }
+int main(int argc, char **argv) { deep(atoi(argv[1]) - 1); }
+"""
+
+
+def test_a_stack_of_900_frames_is_whole(recorder, tmp_path):
+    stacks = record_c(recorder, tmp_path, DEEP, arguments=[900]).where(";leaf$")
+    assert stacks.share(lambda stack: stack[1] == "_start" and stack.count("deep") == 900) == 1
+
+
+def test_a_stack_of_100000_frames_keeps_its_newest_1024(recorder, tmp_path):
+    stacks = record_c(recorder, tmp_path, DEEP, arguments=[100_000]).where(";leaf$")
+    assert set(stacks.counts) == {("program", "[truncated]", *["deep"] * 1022, "spin", "leaf")}
+
+
+@pytest.mark.parametrize("flags", ["0", "SA_ONSTACK"])
+def test_a_signal_handler_stands_on_what_it_interrupted(recorder, tmp_path, flags):
+    stacks = record_c(recorder, tmp_path, """
+        #include <signal.h>
+        FN void handler(int signal) { spin(0.4); }
+        FN void interrupted(void) { raise(SIGUSR1); }
+        int main(void) {
+            sigaltstack(&(stack_t){.ss_sp = malloc(1 << 16), .ss_size = 1 << 16}, NULL);
+            sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler, .sa_flags = FLAGS}, NULL);
+            interrupted();
+        }""", f"-DFLAGS={flags}").where(";handler;spin;leaf$")
+    # On a stack of its own, the first samples teach the daemon the way back to the other one.
+    assert stacks.share(";main;interrupted;") > 0.9
+    assert stacks.share(r";main;interrupted;|\[truncated\]") == 1
+
+
+def test_threads_are_unwound_to_their_start_and_outlive_the_first(recorder, tmp_path):
+    stacks = record_c(recorder, tmp_path, """
+        #include <pthread.h>
+        FN void *worker(void *unused) { spin(3); return NULL; }
+        int main(void) {
+            pthread_t thread;
+            for (int i = 0; i < 2; i++) pthread_create(&thread, NULL, worker, NULL);
+            pthread_exit(NULL);
+        }""", "-pthread")
+    assert stacks.share(";worker;spin;leaf$") > 0.95
+    assert stacks.share(r"\[truncated\]") < 0.01
+
+
+def test_a_huge_frame_does_not_hide_its_callers(recorder, tmp_path):
+    stacks = record_c(recorder, tmp_path, """
+        FN void huge(void) { volatile char untouched[1 << 20]; untouched[0] = 1; spin(0.5); sink += untouched[0]; }
+        int main(void) { huge(); }""").where(";huge;spin;leaf$")
+    assert stacks.share(";_start;.*;main;huge;") > 0.9
+
+
+def test_every_stack_of_a_random_call_tree_is_its_own(recorder, tmp_path):
+    """Each path spells a 20-bit number twice, so a stack that was merged with another cannot pass."""
+    stacks = record_c(recorder, tmp_path, """
+        FN void descend(unsigned long bits, int left);
+        FN void zero(unsigned long bits, int left) { descend(bits, left); sink++; }
+        FN void one(unsigned long bits, int left) { descend(bits, left); sink--; }
+        FN void bottom(void) { for (int i = 0; i < 5000; i++) sink += i; }
+        FN void descend(unsigned long bits, int left) {
+            if (left) (bits & 1 ? one : zero)(bits >> 1, left - 1); else bottom();
+        }
+        int main(void) {
+            for (unsigned long n = 0; n % 1024 || cpu() < 2; n++) descend(n % (1 << 20) * 0x100001, 40);
+        }""").where(";bottom$")
+    paths = ["".join(re.findall(r";(z|o)(?:ero|ne)\b", ";".join(stack))) for stack in stacks.counts]
+    assert all(len(path) == 40 and path[:20] == path[20:] for path in paths)
+    assert len(paths) > 0.98 * stacks.total > 1000

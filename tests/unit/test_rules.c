@@ -1,0 +1,61 @@
+#include "daemon/unwind/rules.h"
+#include "tests/support/unit.h"
+
+#define PAGE 4096
+
+static union walk_rule rule_numbered(int32_t number)
+{
+    return (union walk_rule){.kind = WALK_RULE_CFA, .offset = number};
+}
+
+TEST(a_rule_is_found_in_its_range_within_the_page_and_nowhere_else)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(2);
+    g_autofree struct rule_cache *cache = g_new0(struct rule_cache, 1);
+    for (uint32_t file = 1; file < 300; file++) {
+        uint64_t start = PAGE + g_rand_int_range(random, 0, PAGE);
+        uint64_t end = start + g_rand_int_range(random, 1, file % 2 ? 100 : 2 * PAGE);
+        uint64_t asked = g_rand_int_range(random, (gint32)start, (gint32)end);
+        rules_insert(cache, file, asked, start, end, rule_numbered((int32_t)file));
+        for (uint64_t address = 0; address < 5 * PAGE; address++) {
+            bool covered = start <= address && address < end && address / PAGE == asked / PAGE;
+            assert_int_equal(rule_find(cache, file, address).offset, covered ? file : 0);
+        }
+    }
+}
+
+TEST(an_overfull_cache_forgets_rules_but_never_mixes_them_up)
+{
+    enum {
+        COUNT = 400000,
+        SPACING = 24
+    };
+    g_autofree struct rule_cache *cache = g_new0(struct rule_cache, 1);
+    for (int32_t i = 1; i < COUNT; i++)
+        rules_insert(cache, 1 + i % 3, i * SPACING, i * SPACING, i * SPACING + 1, rule_numbered(i));
+    unsigned kept = 0;
+    for (int32_t i = 1; i < COUNT; i++) {
+        union walk_rule rule = rule_find(cache, 1 + i % 3, i * SPACING);
+        assert_true(rule.kind == WALK_RULE_MISSING || rule.offset == i);
+        kept += rule.kind != WALK_RULE_MISSING;
+    }
+    assert_in_range(kept, 60000, 65536);
+}
+
+TEST(a_half_written_entry_matches_nothing)
+{
+    g_autofree struct rule_cache *cache = g_new0(struct rule_cache, 1);
+    rules_insert(cache, 1, 100, 100, 101, rule_numbered(8));
+    cache->buckets[rule_bucket(rule_span(1, false, 100))][0].rule = rule_numbered(1 << 20).bits;
+    assert_int_equal(rule_find(cache, 1, 100).kind, WALK_RULE_MISSING);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_rule_is_found_in_its_range_within_the_page_and_nowhere_else),
+        cmocka_unit_test(an_overfull_cache_forgets_rules_but_never_mixes_them_up),
+        cmocka_unit_test(a_half_written_entry_matches_nothing),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
