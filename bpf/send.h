@@ -45,8 +45,10 @@ WALK_INLINE __u64 wake_flag(bool urgent, __u64 now_ns, __u64 waiting)
 
 WALK_INLINE __u32 append(struct bpf_dynptr *out, __u32 offset, void *part, __u64 size, __u64 limit)
 {
+    if (size == 0)
+        return offset;
     WALK_OPAQUE(size);
-    if (size == 0 || size > limit)
+    if (size > limit)
         return offset;
     bpf_dynptr_write(out, offset, part, size, 0);
     return offset + size;

@@ -16,8 +16,10 @@ struct pid_at_level {
     __u64 namespace;
 };
 
-WALK_INLINE struct pid_at_level read_pid(struct pid *pid, __u32 level)
+/* Through plain reads: the verifier lets no typed pointer move by a variable amount. */
+WALK_INLINE struct pid_at_level read_pid(struct task_struct *task, __u32 level)
 {
+    struct pid *pid = BPF_CORE_READ(task, thread_pid);
     struct upid *entry =
         (void *)pid + bpf_core_field_offset(pid->numbers) + (__u64)level * bpf_core_type_size(struct upid);
     return (struct pid_at_level){BPF_CORE_READ(entry, nr), (__u64)BPF_CORE_READ(entry, ns)};
@@ -28,17 +30,16 @@ WALK_INLINE __u32 visible_pid(struct task_struct *task)
 {
     if (daemon_level == 0)
         return task->pid;
-    struct pid *pid = task->thread_pid;
-    if (pid->level < daemon_level)
+    if (task->thread_pid->level < daemon_level)
         return 0;
-    struct pid_at_level seen = read_pid(pid, daemon_level);
+    struct pid_at_level seen = read_pid(task, daemon_level);
     return seen.namespace == daemon_namespace ? seen.number : 0;
 }
 
 WALK_INLINE __u32 own_pid(struct task_struct *task)
 {
     __u32 level = task->thread_pid->level;
-    return level == 0 ? (__u32)task->pid : read_pid(task->thread_pid, level).number;
+    return level == 0 ? (__u32)task->pid : read_pid(task, level).number;
 }
 
 WALK_INLINE __u32 task_image(struct task_struct *task)
@@ -70,6 +71,6 @@ int introduce(void *context __attribute__((unused)))
     struct task_struct *task = bpf_get_current_task_btf();
     daemon_files = (__u64)task->files;
     daemon_level = task->thread_pid->level;
-    daemon_namespace = read_pid(task->thread_pid, daemon_level).namespace;
+    daemon_namespace = read_pid(task, daemon_level).namespace;
     return 0;
 }
