@@ -48,6 +48,9 @@ StoreQuery *store_query(Store *store, const Query *query, StoreAnswer *answer, v
 /* For a query that has not been answered: stops the work, and the answer never comes. */
 void store_query_cancel(StoreQuery *query);
 
+/* Waits until all closed windows are saved, or have failed to be, and upkeep has nothing left to do. */
+void store_settle(Store *store);
+
 typedef struct {
     uint64_t bytes;           /* on disk */
     int64_t oldest_ns;        /* 0 if nothing is stored */

@@ -1,0 +1,347 @@
+#include "daemon/store/upkeep.h"
+
+#include "daemon/store/merge.h"
+
+
+/* A level is used only if the retention holds this many of its windows, since a window expires as a whole. */
+#define WINDOWS_PER_RETENTION 24
+/* Bounds on one merge, and so on its memory. Past them, a stretch of time gets several windows. */
+#define MERGE_MAX_WINDOWS 1024
+#define MERGE_MAX_BYTES (12U << 20)
+#define MERGE_MAX_UNPRUNED_BYTES (1U << 20)
+#define STEP_MAX_DELETIONS 16
+#define STEP_MAX_PAGES 256
+/* A tier that has less than its share divided by this gives up nothing while the coarsest can still be folded. */
+#define PROTECTED_SHARE 4
+#define BYTES_PER_NAME 64
+
+/* How long each level stays when there is room. */
+static const int64_t lifetimes[LEVEL_COUNT] = {2 * NS_PER_DAY, 7 * NS_PER_DAY, 30 * NS_PER_DAY, INT64_MAX};
+
+/* When there is none, the tier that is furthest over its share gives way. In thousandths. */
+static const unsigned shares[PART_COUNT][LEVEL_COUNT] = {
+    [PART_TOTALS] = {30, 15, 10, 5},
+    [PART_FUNCTIONS] = {30, 260, 120, 60},
+    [PART_STACKS] = {110, 220, 100, 40},
+};
+
+/* The coarsest windows are folded in place: all of them once, then all a second time, and so on. Stacks halve at
+ * each of their folds, and have none left before the first of these. */
+#define STACK_FOLDS 8
+static const Merging last_folds[] = {
+    {.part = PART_FUNCTIONS, .pool_all = true},
+    {.part = PART_FUNCTIONS, .rare_one_in = 1000000},
+    {.part = PART_FUNCTIONS, .rare_one_in = 100000},
+    {.part = PART_FUNCTIONS, .rare_one_in = 10000},
+    {.part = PART_STACKS, .forget_small = true, .max_bytes = 1},
+    {.part = PART_FUNCTIONS, .forget_small = true},
+    {.part = PART_TOTALS, .forget_small = true},
+};
+
+static GArray *window_array_new(void)
+{
+    return g_array_new(FALSE, FALSE, sizeof(Window));
+}
+
+static unsigned top_level(const Upkeep *upkeep)
+{
+    unsigned level = LEVEL_COUNT - 1;
+    while (level > 0 && level_length(level) > upkeep->settings.retention_ns / WINDOWS_PER_RETENTION)
+        level--;
+    return level;
+}
+
+/* The rest of the cap is for the log, which holds a transaction whole, and for what comes between two steps. */
+static uint64_t size_margin(const Upkeep *upkeep)
+{
+    return MIN(upkeep->settings.max_bytes / 4, upkeep->settings.max_bytes / 64 + 2 * MERGE_MAX_BYTES);
+}
+
+static uint64_t size_limit(const Upkeep *upkeep)
+{
+    return upkeep->settings.max_bytes - size_margin(upkeep) - DB_LOG_BYTES;
+}
+
+static uint64_t share_bytes(const Upkeep *upkeep, Part part, unsigned level)
+{
+    return size_limit(upkeep) / 1000 * shares[part][level];
+}
+
+/* Merges the windows into `merged`, of which part, level and folds are set. */
+static void merge_windows(Upkeep *upkeep, const GArray *windows, Merging merging, Window *merged)
+{
+    g_autoptr(GPtrArray) blobs = g_ptr_array_new_with_free_func((GDestroyNotify)blob_free);
+    merged->since_ns = INT64_MAX;
+    for (guint i = 0; i < windows->len; i++) {
+        const Window *window = &g_array_index(windows, Window, i);
+        Blob *blob = window_load(upkeep->db, window, upkeep->decompressor);
+        if (blob)
+            g_ptr_array_add(blobs, blob);
+        merged->since_ns = MIN(merged->since_ns, window->since_ns);
+        merged->until_ns = MAX(merged->until_ns, window->until_ns);
+        merged->lost += window->lost;
+        merged->losses |= window->losses | (blob ? 0 : LOSS_DAMAGE);
+    }
+    merging.part = merged->part;
+    merging.pruned =
+        names_function(upkeep->names, &(FrameInfo){.name = FRAME_NAME_PRUNED, .kind = FRAME_MARKER});
+    g_autoptr(GBytes) blob = merge_blobs(blobs, &merging, upkeep->compressor, &merged->losses);
+    window_insert(upkeep->db, merged, blob);
+}
+
+/* Lists the oldest roots that go into one window of the next level, and returns their size. */
+static uint64_t find_mergeable(Upkeep *upkeep, Part part, unsigned level, uint64_t max_bytes, GArray *windows)
+{
+    int64_t oldest = windows_oldest_root(upkeep->db, part, level), length = level_length(level + 1);
+    if (oldest == INT64_MAX)
+        return 0;
+    windows_find_roots(upkeep->db, part, level, (Period){0, time_floor(oldest, length) + length},
+                       MERGE_MAX_WINDOWS, windows);
+    uint64_t bytes = 0;
+    guint count = 0;
+    while (count < windows->len && bytes < max_bytes)
+        bytes += g_array_index(windows, Window, count++).bytes;
+    g_array_set_size(windows, count);
+    return bytes;
+}
+
+/* Does the next level's window around the oldest root end by this time? */
+static bool is_due(Upkeep *upkeep, Part part, unsigned level, int64_t time_ns)
+{
+    return windows_oldest_root(upkeep->db, part, level) < time_floor(time_ns, level_length(level + 1));
+}
+
+static bool sum_up_level(Upkeep *upkeep, Part part, unsigned level)
+{
+    g_autoptr(GArray) windows = window_array_new();
+    if (!find_mergeable(upkeep, part, level, MERGE_MAX_BYTES, windows))
+        return false;
+    Window parent = {.part = part, .level = level + 1};
+    merge_windows(upkeep, windows, (Merging){.pool_small = part == PART_FUNCTIONS}, &parent);
+    for (guint i = 0; i < windows->len; i++)
+        window_adopt(upkeep->db, &parent, &g_array_index(windows, Window, i));
+    return true;
+}
+
+static bool sum_up(Upkeep *upkeep)
+{
+    for (unsigned level = 0; level < top_level(upkeep); level++)
+        for (Part part = PART_TOTALS; part <= PART_FUNCTIONS; part++)
+            if (is_due(upkeep, part, level, upkeep->now_ns))
+                return sum_up_level(upkeep, part, level);
+    return false;
+}
+
+/* The size at which a level's stacks last, within its share, for its lifetime. Minutes stand in for the
+ * finest windows, and are sized for theirs. */
+static uint64_t stack_budget(const Upkeep *upkeep, unsigned level, const GArray *windows)
+{
+    int64_t length = g_array_index(windows, Window, windows->len - 1).until_ns -
+                     g_array_index(windows, Window, 0).since_ns;
+    int64_t lifetime = MIN(lifetimes[level == 1 ? 0 : level], upkeep->settings.retention_ns);
+    return 1 + share_bytes(upkeep, PART_STACKS, level) * ((double)MAX(length, 0) / lifetime);
+}
+
+static bool coarsen_stacks(Upkeep *upkeep, unsigned level, bool prune)
+{
+    g_autoptr(GArray) windows = window_array_new();
+    uint64_t bytes =
+        find_mergeable(upkeep, PART_STACKS, level, prune ? MERGE_MAX_BYTES : MERGE_MAX_UNPRUNED_BYTES, windows);
+    if (!bytes)
+        return false;
+    uint64_t budget = stack_budget(upkeep, level + 1, windows);
+    prune &= bytes > budget;
+    merge_windows(upkeep, windows, (Merging){.pool_small = prune, .max_bytes = prune ? budget : 0},
+                  &(Window){.part = PART_STACKS, .level = level + 1});
+    for (guint i = 0; i < windows->len; i++)
+        window_delete(upkeep->db, &g_array_index(windows, Window, i));
+    upkeep->names_orphaned |= prune;
+    return true;
+}
+
+static bool drop_family(Upkeep *upkeep, Part part, unsigned level, int64_t before_ns)
+{
+    int64_t until_ns = 0, parent = windows_oldest_family(upkeep->db, part, level, &until_ns);
+    if (!parent || until_ns > before_ns)
+        return false;
+    windows_delete_family(upkeep->db, part, level, parent);
+    return true;
+}
+
+static bool age(Upkeep *upkeep)
+{
+    int64_t now = spans_trusted_time(upkeep->db), oldest = spans_extent(upkeep->db).since_ns;
+    for (unsigned level = 0; level < top_level(upkeep) && now - oldest > lifetimes[level]; level++) {
+        int64_t before = time_floor(now - lifetimes[level], level_length(level + 1));
+        if (drop_family(upkeep, PART_TOTALS, level, before) || drop_family(upkeep, PART_FUNCTIONS, level, before))
+            return true;
+        if (is_due(upkeep, PART_STACKS, level, before))
+            return coarsen_stacks(upkeep, level, false);
+    }
+    return false;
+}
+
+/* Queries see nothing from before the first span, so a period goes at once, and its windows in later steps. */
+static bool expire(Upkeep *upkeep)
+{
+    int64_t oldest = spans_extent(upkeep->db).since_ns;
+    int64_t horizon = time_floor(spans_trusted_time(upkeep->db) - upkeep->settings.retention_ns,
+                                 level_length(top_level(upkeep)));
+    if (oldest < horizon) {
+        spans_forget_before(upkeep->db, horizon);
+        return true;
+    }
+    if (oldest == upkeep->cleared_ns)
+        return false;
+    g_autoptr(GArray) windows = window_array_new();
+    for (Part part = 0; part < PART_COUNT; part++)
+        for (unsigned level = 0; level < LEVEL_COUNT; level++)
+            windows_find_roots(upkeep->db, part, level, (Period){0, oldest}, STEP_MAX_DELETIONS, windows);
+    bool deleted = false;
+    for (guint i = 0; i < windows->len; i++) {
+        const Window *window = &g_array_index(windows, Window, i);
+        if (window->until_ns <= oldest) {
+            window_delete(upkeep->db, window);
+            deleted = upkeep->names_orphaned = true;
+        }
+    }
+    if (!deleted)
+        upkeep->cleared_ns = oldest;
+    return deleted;
+}
+
+/* Shrinks one of the coarsest windows that has had no more than `folds` folds. */
+static bool fold(Upkeep *upkeep, Part part, unsigned folds, const Merging *merging)
+{
+    for (unsigned level = LEVEL_COUNT; level-- > top_level(upkeep);) {
+        g_autoptr(GArray) windows = window_array_new();
+        windows_find_least_folded(upkeep->db, part, level, windows);
+        const Window *window = (const Window *)windows->data;
+        if (!windows->len || window->folds > folds)
+            continue;
+        Merging halving = {.pool_small = true, .max_bytes = window->folds + 1 < STACK_FOLDS ? window->bytes / 2 : 1};
+        Window folded = {.part = part, .level = level, .folds = (merging ? folds : window->folds) + 1};
+        merge_windows(upkeep, windows, merging ? *merging : halving, &folded);
+        window_delete(upkeep->db, window);
+        upkeep->names_orphaned = true;
+        return true;
+    }
+    return false;
+}
+
+static bool fold_sums(Upkeep *upkeep)
+{
+    for (unsigned i = 0; i < G_N_ELEMENTS(last_folds); i++)
+        if (fold(upkeep, last_folds[i].part, STACK_FOLDS + i, &last_folds[i]))
+            return true;
+    return false;
+}
+
+static bool shrink_tier(Upkeep *upkeep, Part part, unsigned level, bool even_unfinished)
+{
+    bool top = level >= top_level(upkeep);
+    if (part == PART_STACKS)
+        return top ? fold(upkeep, part, STACK_FOLDS - 1, NULL) : coarsen_stacks(upkeep, level, true);
+    return drop_family(upkeep, part, level, INT64_MAX) ||
+           (even_unfinished && !top && sum_up_level(upkeep, part, level));
+}
+
+typedef struct {
+    Part part;
+    unsigned level;
+    double fullness;
+} Tier;
+
+static int fullest_first(const void *left, const void *right)
+{
+    return COMPARE(((const Tier *)right)->fullness, ((const Tier *)left)->fullness);
+}
+
+static bool shrink_fullest_tier(Upkeep *upkeep, bool protect)
+{
+    Tier tiers[PART_COUNT * LEVEL_COUNT];
+    for (unsigned i = 0; i < G_N_ELEMENTS(tiers); i++) {
+        Tier *tier = &tiers[i];
+        *tier = (Tier){i / LEVEL_COUNT, i % LEVEL_COUNT, 0};
+        tier->fullness = (double)windows_bytes(upkeep->db, tier->part, tier->level) /
+                         share_bytes(upkeep, tier->part, tier->level);
+    }
+    qsort(tiers, G_N_ELEMENTS(tiers), sizeof *tiers, fullest_first);
+    double least = protect ? 1.0 / PROTECTED_SHARE : 0;
+    for (unsigned i = 0; i < G_N_ELEMENTS(tiers) && tiers[i].fullness > least; i++)
+        if (shrink_tier(upkeep, tiers[i].part, tiers[i].level, !protect))
+            return true;
+    return false;
+}
+
+static bool drop_oldest_period(Upkeep *upkeep)
+{
+    Period extent = spans_extent(upkeep->db);
+    int64_t length = level_length(top_level(upkeep));
+    int64_t horizon = MIN(time_floor(extent.since_ns, length) + length, extent.until_ns);
+    spans_forget_before(upkeep->db, horizon);
+    return horizon > extent.since_ns;
+}
+
+static bool start_sweep(Upkeep *upkeep)
+{
+    if (!upkeep->names_orphaned)
+        return false;
+    names_start_sweep(upkeep->names);
+    upkeep->names_orphaned = false;
+    upkeep->swept_ns = upkeep->now_ns;
+    return upkeep->sweeping = true;
+}
+
+/* A sweep reads the whole store, so it runs once a day, and for room only if the names are worth it. */
+static bool sweep(Upkeep *upkeep)
+{
+    if (!upkeep->sweeping) {
+        upkeep->swept_ns = MIN(upkeep->swept_ns ?: INT64_MAX, upkeep->now_ns);
+        return upkeep->now_ns - upkeep->swept_ns >= MIN(upkeep->settings.retention_ns, NS_PER_DAY) &&
+               start_sweep(upkeep);
+    }
+    upkeep->sweeping = names_sweep_step(upkeep->names, upkeep->decompressor);
+    upkeep->names_swept = names_count(upkeep->names);
+    return true;
+}
+
+static bool make_room(Upkeep *upkeep)
+{
+    uint64_t names = names_count(upkeep->names);
+    bool many_names = names * BYTES_PER_NAME > size_limit(upkeep) / 16;
+    if (many_names && names / 2 > upkeep->names_swept && !upkeep->sweeping && start_sweep(upkeep))
+        return true;
+    return shrink_fullest_tier(upkeep, true) || (upkeep->sweeping && sweep(upkeep)) || fold_sums(upkeep) ||
+           shrink_fullest_tier(upkeep, false) || (many_names && start_sweep(upkeep)) ||
+           drop_oldest_period(upkeep);
+}
+
+static bool release_pages(Upkeep *upkeep, uint64_t file, uint64_t unused)
+{
+    if (unused <= file / 4 + DB_LOG_BYTES && file <= size_limit(upkeep) + size_margin(upkeep) / 2)
+        return false;
+    db_run(upkeep->db, "PRAGMA incremental_vacuum(" G_STRINGIFY(STEP_MAX_PAGES) ")", BIND_NONE);
+    return (uint64_t)db_number(upkeep->db, "PRAGMA page_count", BIND_NONE) * DB_PAGE_BYTES < file;
+}
+
+UpkeepState upkeep_step(Upkeep *upkeep, GError **error)
+{
+    Db *db = upkeep->db;
+    db_begin(db);
+    uint64_t file = db_number(db, "PRAGMA page_count", BIND_NONE) * DB_PAGE_BYTES;
+    uint64_t unused = db_number(db, "PRAGMA freelist_count", BIND_NONE) * DB_PAGE_BYTES;
+    bool crowded = file - unused > size_limit(upkeep);
+    bool worked = expire(upkeep) || sum_up(upkeep) || (crowded && make_room(upkeep)) || age(upkeep);
+    worked = worked || release_pages(upkeep, file, unused) || sweep(upkeep);
+    names_save(upkeep->names);
+    if (!db_commit(db, error)) {
+        names_cancel_sweep(upkeep->names);
+        upkeep->names_orphaned |= upkeep->sweeping;
+        upkeep->sweeping = false;
+        upkeep->cleared_ns = 0;
+        return UPKEEP_FAILED;
+    }
+    names_saved(upkeep->names);
+    return !worked ? UPKEEP_DONE : crowded ? UPKEEP_URGENT : UPKEEP_MORE;
+}

@@ -1,0 +1,31 @@
+/* Keeps the history within its retention and its size: sums windows up, coarsens, prunes, expires, and frees
+ * names. It works in short steps, so that the writer can take new samples and queries in between. */
+#pragma once
+
+#include "daemon/store/store.h"
+#include "daemon/store/windows.h"
+
+typedef struct {
+    Db *db;
+    Names *names;
+    ZSTD_CCtx *compressor;
+    ZSTD_DCtx *decompressor;
+    StoreSettings settings;
+    int64_t now_ns; /* the end of the newest window */
+
+    int64_t cleared_ns; /* no window ends before this */
+    bool sweeping;
+    bool names_orphaned; /* something has been expired or folded since the last sweep began */
+    uint32_t names_swept; /* how many it left */
+    int64_t swept_ns;
+} Upkeep;
+
+typedef enum {
+    UPKEEP_DONE,
+    UPKEEP_MORE,
+    UPKEEP_URGENT, /* the store is over its size */
+    UPKEEP_FAILED,
+} UpkeepState;
+
+/* Needs that nothing is unsaved. */
+UpkeepState upkeep_step(Upkeep *upkeep, GError **error);
