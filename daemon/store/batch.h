@@ -1,4 +1,5 @@
-/* The samples of the window that is open. The main thread fills and frees it; in between, the writer reads it.
+/* The samples of the window that is open. The main thread fills and frees it; in between, the writer reads
+ * it.
  */
 #pragma once
 

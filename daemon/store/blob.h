@@ -58,6 +58,9 @@ static inline Amount series_own_amount(const Series *series)
 /* Adds the amounts of `more`. */
 void series_add(Series *sum, const Series *more);
 
+/* The flags that belong to a function, wherever and however it runs. */
+#define FUNCTION_FLAGS (FRAME_VM | FRAME_GC)
+
 typedef struct {
     NameId function;
     NameId tier;
@@ -89,8 +92,8 @@ Blob *blob_parse(uint8_t *bytes, size_t size);
 void blob_free(Blob *blob);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Blob, blob_free)
 
-/* Payload readers. Each `next` starts from a zeroed record, and needs the last one to read the following. They
- * stop at the first damaged record. */
+/* Payload readers. Each `next` starts from a zeroed record, and needs the last one to read the following.
+ * They stop at the first damaged record. */
 bool series_next_function(Series *series, FunctionSum *sum);
 bool series_next_pause(Series *series, Pause *pause);
 /* Frame numbers are indexes of `blob->frames`. */

@@ -58,7 +58,8 @@ static void note_result(Db *db, int result)
 {
     if (result == SQLITE_OK || result == SQLITE_ROW || result == SQLITE_DONE || db->failure)
         return;
-    /* The statements are fixed, so a plain error or a broken constraint means that the tables are not ours. */
+    /* The statements are fixed, so a plain error or a broken constraint means that the tables are not ours.
+     */
     db->damaged |= result == SQLITE_CORRUPT || result == SQLITE_NOTADB || result == SQLITE_ERROR ||
                    result == SQLITE_CONSTRAINT;
     int cause = result == SQLITE_IOERR || result == SQLITE_CANTOPEN ? sqlite3_system_errno(db->handle) : 0;
@@ -79,12 +80,17 @@ static void execute(Db *db, const char *script)
         note_result(db, sqlite3_exec(db->handle, script, NULL, NULL, NULL));
 }
 
+static void finalize(gpointer statement)
+{
+    sqlite3_finalize(statement);
+}
+
 static Db *db_new(const char *path)
 {
     Db *db = g_new0(Db, 1);
     db->path = g_strdup(path);
     db->log_path = g_strconcat(path, LOG_SUFFIX, NULL);
-    db->statements = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)sqlite3_finalize);
+    db->statements = g_hash_table_new_full(NULL, NULL, NULL, finalize);
     return db;
 }
 

@@ -1,5 +1,6 @@
-/* The SQLite file. Like a cursor's, its errors stick: after the first, statements do nothing and give no rows,
- * so a caller checks once, with db_check() or db_commit(). A connection belongs to one thread at a time. */
+/* The SQLite file. Like a cursor's, its errors stick: after the first, statements do nothing and give no
+ * rows, so a caller checks once, with db_check() or db_commit(). A connection belongs to one thread at a
+ * time. */
 #pragma once
 
 #include "proto/error.h"
@@ -15,8 +16,9 @@
 
 typedef struct Db Db;
 
-/* Fails for a file that cannot be read, or is from a newer version. A damaged file opens: see db_is_damaged().
- * A new one gets its schema in the first db_begin() that the disk allows, and has no rows until then. */
+/* Fails for a file that cannot be read, or is from a newer version. A damaged file opens: see
+ * db_is_damaged(). A new one gets its schema in the first db_begin() that the disk allows, and has no rows
+ * until then. */
 Db *db_open(const char *directory, GError **error);
 /* A second connection, which sees the file as it is now for as long as it stays open. */
 Db *db_snapshot(const Db *db);

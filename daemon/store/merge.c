@@ -1,6 +1,7 @@
 #include "daemon/store/merge_parts.h"
 
-/* A process is small if its program has more than POOL_CROWD, and it has under 1/POOL_SHARE of their samples. */
+/* A process is small if its program has more than POOL_CROWD, and it has under 1/POOL_SHARE of their samples.
+ */
 #define POOL_CROWD 16
 #define POOL_SHARE 128
 
@@ -144,7 +145,8 @@ GBytes *merge_blobs(const GPtrArray *blobs, const Merging *merging, ZSTD_CCtx *z
 {
     g_autoptr(GArray) sources = g_array_new(FALSE, FALSE, sizeof(Source));
     g_autoptr(GArray) series = match(blobs, merging, sources, losses);
-    g_autoptr(StackMerger) stacks = merging->part == PART_STACKS ? stack_merger_new(blobs, series, merging) : NULL;
+    g_autoptr(StackMerger) stacks =
+        merging->part == PART_STACKS ? stack_merger_new(blobs, series, merging) : NULL;
     uint64_t min_total = merging->rare_one_in ? count_samples(series) / merging->rare_one_in : 0;
     g_auto(BlobWriter) writer = {0};
     for (guint i = 0, next = 0; i < series->len; i++) {

@@ -6,7 +6,8 @@
 
 /* Measured on pruned stacks, with their table of frames and the [pruned] leaves that pruning adds. */
 #define BYTES_PER_COST 1.5
-/* A series's share of the size rises more slowly than its samples, so that a small service keeps some stacks. */
+/* A series's share of the size rises more slowly than its samples, so that a small service keeps some stacks.
+ */
 #define SHARE_EXPONENT 0.75
 /* A tree that grows past this is pruned on the way. */
 #define TREE_MAX_BYTES (8U << 20)
@@ -22,8 +23,8 @@ typedef struct {
 struct StackMerger {
     const GPtrArray *blobs;
     bool pruning;
-    InternTable frames;  /* StoredFrame */
-    GPtrArray *numbers;  /* for each blob, an array of FrameNumbers */
+    InternTable frames; /* StoredFrame */
+    GPtrArray *numbers; /* for each blob, an array of FrameNumbers */
     double cost_left;
     double shares_left;
     Pruning limits;
@@ -48,7 +49,7 @@ static FrameNumbers *number_frames(StackMerger *merger, const Blob *blob)
     FrameNumbers *numbers = g_new(FrameNumbers, blob->frames->len);
     for (guint i = 0; i < blob->frames->len; i++) {
         const StoredFrame *frame = &g_array_index(blob->frames, StoredFrame, i);
-        StoredFrame bare = {.function = frame->function, .flags = frame->flags & (FRAME_VM | FRAME_GC)};
+        StoredFrame bare = {.function = frame->function, .flags = frame->flags & FUNCTION_FLAGS};
         numbers[i].exact = intern(&merger->frames, frame);
         numbers[i].caller = merger->pruning ? intern(&merger->frames, &bare) : numbers[i].exact;
         numbers[i].is_machinery = frame->flags & FRAME_VM;

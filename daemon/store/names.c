@@ -105,10 +105,11 @@ static NameId intern_body(Names *names)
     if (!name) {
         name = g_memdup2(probe, MAX(names->probe.size, sizeof *probe));
         g_hash_table_add(names->cache, name);
-        /* The limit bounds the work for names made to collide. Missing one costs a second row, and no more. */
-        name->id = db_number(names->db,
-                             "SELECT id FROM (SELECT id, body FROM name WHERE hash = ? LIMIT 8) WHERE body = ?",
-                             BIND_BLOB(name->body, name->size, (int32_t)name->hash));
+        /* The limit bounds the work for names made to collide. Missing one costs a second row, and no more.
+         */
+        name->id = db_number(
+            names->db, "SELECT id FROM (SELECT id, body FROM name WHERE hash = ? LIMIT 8) WHERE body = ?",
+            BIND_BLOB(name->body, name->size, (int32_t)name->hash));
         if (!name->id) {
             name->id = take_id(names);
             names->count++;
@@ -136,7 +137,7 @@ NameId names_function(Names *names, const FrameInfo *frame)
     buffer_uleb(body, file);
     buffer_uleb(body, module);
     buffer_uleb(body, frame->kind);
-    buffer_uleb(body, frame->flags & FRAME_GC);
+    buffer_uleb(body, frame->flags & FUNCTION_FLAGS);
     buffer_uleb(body, frame->start_line);
     buffer_string(body, frame->name);
     return intern_body(names);
@@ -267,7 +268,8 @@ static bool delete_some_names(Names *names)
         if (++names->swept_id > names->last_id)
             return false;
         if (!is_marked(names, names->swept_id))
-            deleted += db_number(names->db, "DELETE FROM name WHERE id = ? RETURNING 1", BIND(names->swept_id));
+            deleted +=
+                db_number(names->db, "DELETE FROM name WHERE id = ? RETURNING 1", BIND(names->swept_id));
     }
     return true;
 }

@@ -38,8 +38,12 @@ static StoredFrame *store_frames(const Batch *batch, Names *names)
     StoredFrame *frames = g_new(StoredFrame, batch->frames->len);
     for (guint i = 0; i < batch->frames->len; i++) {
         const FrameInfo *info = &((const Frame *)batch->frames->pdata[i])->info;
-        KnownFunction key = {info->name, info->file, info->module, info->start_line,
-                             info->kind << 8 | (info->flags & FRAME_GC), 0};
+        KnownFunction key = {info->name,
+                             info->file,
+                             info->module,
+                             info->start_line,
+                             info->kind << 8 | (info->flags & FUNCTION_FLAGS),
+                             0};
         KnownFunction *function = intern_at(&functions, intern(&functions, &key));
         KnownText *tier = intern_at(&tiers, intern(&tiers, &info->tier));
         function->id = function->id ?: names_function(names, info);
@@ -100,7 +104,8 @@ static void pack_series(Packer *packer, const NamedSeries *named)
     blob_end_series(&packer->writers[PART_STACKS], &named->series);
 
     const Buffer *pauses = &named->source->pauses;
-    blob_write_pauses(&packer->writers[PART_TOTALS], (const Pause *)pauses->data, pauses->size / sizeof(Pause));
+    blob_write_pauses(&packer->writers[PART_TOTALS], (const Pause *)pauses->data,
+                      pauses->size / sizeof(Pause));
     blob_end_series(&packer->writers[PART_TOTALS], &named->series);
 }
 

@@ -81,7 +81,8 @@ static void start_waiting(Queries *queries)
     }
 }
 
-static int on_wake(sd_event_source *source G_GNUC_UNUSED, int fd, uint32_t events G_GNUC_UNUSED, void *context)
+static int on_wake(sd_event_source *source G_GNUC_UNUSED, int fd, uint32_t events G_GNUC_UNUSED,
+                   void *context)
 {
     Queries *queries = context;
     eventfd_read(fd, &(eventfd_t){0});
@@ -137,7 +138,8 @@ static Query *copy_query(const Query *query)
     return copy;
 }
 
-StoreQuery *queries_add(Queries *queries, const Query *query, int64_t now_ns, StoreAnswer *answer, void *context)
+StoreQuery *queries_add(Queries *queries, const Query *query, int64_t now_ns, StoreAnswer *answer,
+                        void *context)
 {
     StoreQuery *job = g_new(StoreQuery, 1);
     *job = (StoreQuery){queries, copy_query(query), now_ns, answer, .context = context};

@@ -33,7 +33,9 @@ struct Scan {
 
 Part scan_part(const Query *query)
 {
-    return query_needs_stacks(query) ? PART_STACKS : query->group == GROUP_FUNCTION ? PART_FUNCTIONS : PART_TOTALS;
+    return query_needs_stacks(query)        ? PART_STACKS
+           : query->group == GROUP_FUNCTION ? PART_FUNCTIONS
+                                            : PART_TOTALS;
 }
 
 bool scan_needs_pids(const Query *query)
@@ -55,7 +57,8 @@ static void init_functions(Scan *scan)
 Scan *scan_new(const Query *query, NameReader *names)
 {
     Scan *scan = g_new(Scan, 1);
-    *scan = (Scan){.query = query, .names = names, .part = scan_part(query), .needs_pids = scan_needs_pids(query)};
+    *scan = (Scan){
+        .query = query, .names = names, .part = scan_part(query), .needs_pids = scan_needs_pids(query)};
     scan->reducer = reducer_new(query);
     init_frames(scan);
     init_functions(scan);
@@ -166,7 +169,8 @@ static void scan_totals(Scan *scan, Series series)
 /* For the samples of a process whose own stacks or functions cannot be told from those of its pool. */
 static void add_pruned(Scan *scan, Amount amount)
 {
-    FrameId pruned = reducer_frame(scan->reducer, &(FrameInfo){.name = FRAME_NAME_PRUNED, .kind = FRAME_MARKER});
+    FrameId pruned =
+        reducer_frame(scan->reducer, &(FrameInfo){.name = FRAME_NAME_PRUNED, .kind = FRAME_MARKER});
     if (scan->part == PART_FUNCTIONS) {
         add_total(scan, amount);
         reducer_add_function(scan->reducer, pruned, scan->entry.time_ns, amount, amount);

@@ -151,7 +151,8 @@ static void describe_spans(Profile *profile, const GArray *spans)
     }
     profile_add_gap(profile, reached, period.until_ns);
     if (rate_changed)
-        profile_add_note(profile, "The sampling rate changed in this period: shares go by CPU time, not by samples.");
+        profile_add_note(profile,
+                         "The sampling rate changed in this period: shares go by CPU time, not by samples.");
 }
 
 static void describe_losses(Profile *profile, const Query *query, uint32_t losses)
@@ -160,14 +161,16 @@ static void describe_losses(Profile *profile, const Query *query, uint32_t losse
     if (losses & LOSS_DAMAGE)
         profile_add_note(profile, "Part of this period is damaged on disk, and is left out.");
     if (losses & LOSS_PRUNED)
-        profile_add_note(profile, stacks ? "To fit max-store-size, rare stacks were folded into [pruned], and "
-                                           "threads and callers' lines dropped; `top` has the exact totals."
-                                         : "To fit max-store-size, rare functions were folded into [pruned].");
+        profile_add_note(profile, stacks
+                                      ? "To fit max-store-size, rare stacks were folded into [pruned], and "
+                                        "threads and callers' lines dropped; `top` has the exact totals."
+                                      : "To fit max-store-size, rare functions were folded into [pruned].");
     if (losses & LOSS_POOLED && scan_needs_pids(query))
         profile_add_note(profile, "The small processes of a program were merged: select it by --comm or "
                                   "--service to see into [pruned].");
     if (losses & LOSS_PROCESSES && scan_needs_pids(query))
-        profile_add_note(profile, "To fit max-store-size, threads were merged, and small processes put under PID 0.");
+        profile_add_note(profile,
+                         "To fit max-store-size, threads were merged, and small processes put under PID 0.");
     if (losses & LOSS_PAUSES && query->step_ns)
         profile_add_note(profile, "Short pauses of about the same length were merged, and share one time.");
 }

@@ -9,7 +9,7 @@
 typedef struct {
     Db *db;
     NameReader *names;
-    GPtrArray *unsaved; /* Pack */
+    GPtrArray *unsaved;  /* Pack */
     unsigned generation; /* the writer's to set */
 } Snapshot;
 

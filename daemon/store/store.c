@@ -135,7 +135,8 @@ void store_tick(Store *store, int64_t now_ns)
     advance(store, now_ns);
 }
 
-/* Cutting the window here gives the query the newest samples, and keeps later ones out of its period for good. */
+/* Cutting the window here gives the query the newest samples, and keeps later ones out of its period for
+ * good. */
 StoreQuery *store_query(Store *store, const Query *query, StoreAnswer *answer, void *context)
 {
     if (!query->until_ns || query->until_ns > store->batch->span.since_ns)

@@ -2,7 +2,6 @@
 
 #include "daemon/store/merge.h"
 
-
 /* A level is used only if the retention holds this many of its windows, since a window expires as a whole. */
 #define WINDOWS_PER_RETENTION 24
 /* Bounds on one merge, and so on its memory. Past them, a stretch of time gets several windows. */
@@ -11,7 +10,8 @@
 #define MERGE_MAX_UNPRUNED_BYTES (1U << 20)
 #define STEP_MAX_DELETIONS 16
 #define STEP_MAX_PAGES 256
-/* A tier that has less than its share divided by this gives up nothing while the coarsest can still be folded. */
+/* A tier that has less than its share divided by this gives up nothing while the coarsest can still be
+ * folded. */
 #define PROTECTED_SHARE 4
 #define BYTES_PER_NAME 64
 
@@ -25,8 +25,8 @@ static const unsigned shares[PART_COUNT][LEVEL_COUNT] = {
     [PART_STACKS] = {110, 220, 100, 40},
 };
 
-/* The coarsest windows are folded in place: all of them once, then all a second time, and so on. Stacks halve at
- * each of their folds, and have none left before the first of these. */
+/* The coarsest windows are folded in place: all of them once, then all a second time, and so on. Stacks halve
+ * at each of their folds, and have none left before the first of these. */
 #define STACK_FOLDS 8
 static const Merging last_folds[] = {
     {.part = PART_FUNCTIONS, .pool_all = true},
@@ -51,7 +51,8 @@ static unsigned top_level(const Upkeep *upkeep)
     return level;
 }
 
-/* The rest of the cap is for the log, which holds a transaction whole, and for what comes between two steps. */
+/* The rest of the cap is for the log, which holds a transaction whole, and for what comes between two steps.
+ */
 static uint64_t size_margin(const Upkeep *upkeep)
 {
     return MIN(upkeep->settings.max_bytes / 4, upkeep->settings.max_bytes / 64 + 2 * MERGE_MAX_BYTES);
@@ -145,8 +146,8 @@ static uint64_t stack_budget(const Upkeep *upkeep, unsigned level, const GArray 
 static bool coarsen_stacks(Upkeep *upkeep, unsigned level, bool prune)
 {
     g_autoptr(GArray) windows = window_array_new();
-    uint64_t bytes =
-        find_mergeable(upkeep, PART_STACKS, level, prune ? MERGE_MAX_BYTES : MERGE_MAX_UNPRUNED_BYTES, windows);
+    uint64_t bytes = find_mergeable(upkeep, PART_STACKS, level,
+                                    prune ? MERGE_MAX_BYTES : MERGE_MAX_UNPRUNED_BYTES, windows);
     if (!bytes)
         return false;
     uint64_t budget = stack_budget(upkeep, level + 1, windows);
@@ -173,7 +174,8 @@ static bool age(Upkeep *upkeep)
     int64_t now = spans_trusted_time(upkeep->db), oldest = spans_extent(upkeep->db).since_ns;
     for (unsigned level = 0; level < top_level(upkeep) && now - oldest > lifetimes[level]; level++) {
         int64_t before = time_floor(now - lifetimes[level], level_length(level + 1));
-        if (drop_family(upkeep, PART_TOTALS, level, before) || drop_family(upkeep, PART_FUNCTIONS, level, before))
+        if (drop_family(upkeep, PART_TOTALS, level, before) ||
+            drop_family(upkeep, PART_FUNCTIONS, level, before))
             return true;
         if (is_due(upkeep, PART_STACKS, level, before))
             return coarsen_stacks(upkeep, level, false);
@@ -181,7 +183,8 @@ static bool age(Upkeep *upkeep)
     return false;
 }
 
-/* Queries see nothing from before the first span, so a period goes at once, and its windows in later steps. */
+/* Queries see nothing from before the first span, so a period goes at once, and its windows in later steps.
+ */
 static bool expire(Upkeep *upkeep)
 {
     int64_t oldest = spans_extent(upkeep->db).since_ns;
@@ -219,7 +222,8 @@ static bool fold(Upkeep *upkeep, Part part, unsigned folds, const Merging *mergi
         const Window *window = (const Window *)windows->data;
         if (!windows->len || window->folds > folds)
             continue;
-        Merging halving = {.pool_small = true, .max_bytes = window->folds + 1 < STACK_FOLDS ? window->bytes / 2 : 1};
+        Merging halving = {.pool_small = true,
+                           .max_bytes = window->folds + 1 < STACK_FOLDS ? window->bytes / 2 : 1};
         Window folded = {.part = part, .level = level, .folds = (merging ? folds : window->folds) + 1};
         merge_windows(upkeep, windows, merging ? *merging : halving, &folded);
         window_delete(upkeep->db, window);

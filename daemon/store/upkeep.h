@@ -15,7 +15,7 @@ typedef struct {
 
     int64_t cleared_ns; /* no window ends before this */
     bool sweeping;
-    bool names_orphaned; /* something has been expired or folded since the last sweep began */
+    bool names_orphaned;  /* something has been expired or folded since the last sweep began */
     uint32_t names_swept; /* how many it left */
     int64_t swept_ns;
 } Upkeep;

@@ -44,7 +44,8 @@ static void collect(Db *db, const char *sql, Bindings bindings, GArray *found)
 
 void windows_find_roots(Db *db, Part part, unsigned level, Period overlapping, unsigned limit, GArray *found)
 {
-    collect(db, SELECT_WINDOWS IN_FAMILY "AND since >= ?4 AND until > ?5 AND since < ?6 ORDER BY since LIMIT ?7",
+    collect(db,
+            SELECT_WINDOWS IN_FAMILY "AND since >= ?4 AND until > ?5 AND since < ?6 ORDER BY since LIMIT ?7",
             BIND(part, level, 0, time_floor(overlapping.since_ns, level_length(level)), overlapping.since_ns,
                  overlapping.until_ns, limit),
             found);
@@ -53,8 +54,8 @@ void windows_find_roots(Db *db, Part part, unsigned level, Period overlapping, u
 void windows_find_children(Db *db, const Window *parent, GArray *found)
 {
     if (parent->level > 0 && parent->id)
-        collect(db, SELECT_WINDOWS IN_FAMILY "ORDER BY since", BIND(parent->part, parent->level - 1, parent->id),
-                found);
+        collect(db, SELECT_WINDOWS IN_FAMILY "ORDER BY since",
+                BIND(parent->part, parent->level - 1, parent->id), found);
 }
 
 void windows_find_least_folded(Db *db, Part part, unsigned level, GArray *found)
@@ -153,10 +154,11 @@ void spans_add(Db *db, const Span *span, int64_t patience_ns)
         trusted = span->until_ns;
         doubted = 0;
     }
-    db_run(db,
-           "INSERT OR REPLACE INTO span SELECT id, coalesce(last.since, ?1), ?2, ?3, ?4, ?5, ?6 FROM (SELECT 1) "
-           "LEFT JOIN (SELECT * " OF_LAST_SPAN ") AS last ON until = ?1 AND hz = ?3 AND cpus = ?4",
-           BIND(span->since_ns, span->until_ns, span->hz, span->cpus, trusted, doubted));
+    db_run(
+        db,
+        "INSERT OR REPLACE INTO span SELECT id, coalesce(last.since, ?1), ?2, ?3, ?4, ?5, ?6 FROM (SELECT 1) "
+        "LEFT JOIN (SELECT * " OF_LAST_SPAN ") AS last ON until = ?1 AND hz = ?3 AND cpus = ?4",
+        BIND(span->since_ns, span->until_ns, span->hz, span->cpus, trusted, doubted));
 }
 
 void spans_list(Db *db, GArray *found)

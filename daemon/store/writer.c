@@ -26,7 +26,7 @@ struct Writer {
     int lock_fd;
     GThread *thread;
     GAsyncQueue *jobs;
-    GAsyncQueue *spent; /* Batch */
+    GAsyncQueue *spent;   /* Batch */
     size_t waiting_bytes; /* the main thread's */
 
     GMutex mutex;
@@ -54,7 +54,8 @@ static void publish_health(Writer *writer, const GError *problem)
     int64_t oldest_ns = spans_extent(db).since_ns;
     db_check(db, NULL);
     if (problem && !writer->failing)
-        g_warning("cannot write history to %s; the newest samples stay in memory meanwhile", problem->message);
+        g_warning("cannot write history to %s; the newest samples stay in memory meanwhile",
+                  problem->message);
     else if (!problem && writer->failing)
         g_message("history is being written again");
     writer->failing = problem;
@@ -82,12 +83,13 @@ static void start_afresh(Writer *writer, const char *cause)
 {
     Upkeep *old = &writer->upkeep;
     g_autofree char *path = db_set_aside(old->db);
-    g_warning("the history is unusable (%s); starting a new one%s%s", cause, path ? ", and keeping it as " : "",
-              path ? path : "");
+    g_warning("the history is unusable (%s); starting a new one%s%s", cause,
+              path ? ", and keeping it as " : "", path ? path : "");
     while (writer->unsaved.length)
         count_dropped(writer, pop_unsaved(writer));
     names_free(old->names);
-    *old = (Upkeep){old->db, names_new(old->db), old->compressor, old->decompressor, old->settings, .now_ns = 0};
+    *old =
+        (Upkeep){old->db, names_new(old->db), old->compressor, old->decompressor, old->settings, .now_ns = 0};
     writer->generation++;
 
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&writer->mutex);
@@ -240,7 +242,8 @@ static bool lock_directory(Writer *writer, GError **error)
         return true;
     if (errno != EWOULDBLOCK)
         return error_set_errno(error, "cannot lock the state directory %s", writer->directory);
-    return error_set(error, "another profd is using the state directory %s; stop it, or use another --state-dir",
+    return error_set(error,
+                     "another profd is using the state directory %s; stop it, or use another --state-dir",
                      writer->directory);
 }
 

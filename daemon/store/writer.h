@@ -1,5 +1,5 @@
-/* The thread that owns the store's file: it packs and saves batches, takes snapshots, and does the upkeep. Its
- * jobs run in the order in which they are given. Call these functions from the main thread. */
+/* The thread that owns the store's file: it packs and saves batches, takes snapshots, and does the upkeep.
+ * Its jobs run in the order in which they are given. Call these functions from the main thread. */
 #pragma once
 
 #include "daemon/store/snapshot.h"
