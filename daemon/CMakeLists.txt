@@ -8,8 +8,3 @@ target_link_libraries(profd_daemon PUBLIC profd_proto PkgConfig::DAEMON_LIBS ibe
 
 add_executable(profd main.c)
 target_link_libraries(profd profd_daemon)
-foreach(part profiler/profiler.c store/store.c process/target.c ../proto/message.c)
-  if(NOT EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part})
-    set_target_properties(profd PROPERTIES EXCLUDE_FROM_ALL ON)
-  endif()
-endforeach()

@@ -1,10 +1,7 @@
 # What `cmake --install` lays down, and the man pages.
 set(PROFD_UNIT_DIR lib/systemd/system CACHE STRING "Where the systemd unit goes")
 
-install(TARGETS profd)
-if(TARGET profctl)
-  install(TARGETS profctl)
-endif()
+install(TARGETS profd profctl)
 install(FILES profd.sysusers DESTINATION lib/sysusers.d RENAME profd.conf)
 install(FILES profd.conf DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
 install(FILES ../README.md DESTINATION ${CMAKE_INSTALL_DOCDIR} OPTIONAL)
