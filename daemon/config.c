@@ -17,7 +17,8 @@
 #define MIN_RETENTION_NS (60 * NS_PER_SECOND)
 #define MIN_STORE_BYTES (1 << 20)
 #define MAX_SOCKET_PATH (sizeof((struct sockaddr_un *)0)->sun_path - 1)
-#define UTF8_BOM "\xef\xbb\xbf"
+#define BYTE_ORDER_MARK "\ufeff"
+#define NO_BREAK_SPACE "\u00a0"
 
 static const char *const policy_names[] = {"all", "interpreters", "none"};
 
@@ -210,8 +211,10 @@ bool config_apply_text(Config *config, const char *path, const char *text, size_
 {
     if (memchr(text, '\0', size))
         return error_set(error, "%s holds NUL bytes, as UTF-16 does; save it as UTF-8", path);
-    g_autofree char *copy = g_strndup(text, size);
-    char *line = g_str_has_prefix(copy, UTF8_BOM) ? copy + strlen(UTF8_BOM) : copy;
+    g_autoptr(GString) copy = g_string_new_len(text, (gssize)size);
+    g_string_replace(copy, BYTE_ORDER_MARK, "", 0);
+    g_string_replace(copy, NO_BREAK_SPACE, " ", 0);
+    char *line = copy->str;
     for (unsigned number = 1; *line; number++) {
         char *end = line + strcspn(line, "\r\n");
         char *next = end + (g_str_has_prefix(end, "\r\n") ? 2 : *end != '\0');

@@ -35,7 +35,7 @@ TEST(a_file_means_the_same_however_it_was_typed_or_saved)
 {
     static const char *const spellings[] = {
         "\xef\xbb\xbfhz = 19\r\nno-probes = yes\r\nlabel = a=b#c\r\n",
-        "hz=19\rprobes=off\rlabel=a=b#c",
+        "hz =\u00a019\rprobes=off\rlabel=a=b#c",
         "[profd]\n\n  HZ\t=\t19  # fewer\n; caf\xe9\nNo_Probes = TRUE\nlabel = a = \"b#c\"\n\n",
         "hz = 7\nhz = \"19\"\nno-probes\nlabel = 'a=b#c' ; why\n",
     };
