@@ -141,7 +141,7 @@ def test_a_reused_code_object_never_keeps_its_old_name(shapes):
 
 def test_a_deep_stack_is_whole_and_a_deeper_one_keeps_its_newest_frames(shapes):
     assert_reached_by(shapes, r";deep \(.*;burn \(", lambda stack: str(stack).count("'descend (") == 901)
-    cut = shapes.where(lambda stack: stack[1] == "[truncated]" and stack[2].startswith("descend ("))
+    cut = shapes.where(r"^[^;]*;\[truncated\];descend \(")
     assert cut.where(chain("descend", "burn")).where(lambda stack: len(stack) > 1000).total >= ENOUGH, cut
 
 
