@@ -7,4 +7,3 @@ include(live/live.cmake OPTIONAL)
 
 add_executable(profctl main.c)
 target_link_libraries(profctl profd_cli)
-install(TARGETS profctl)

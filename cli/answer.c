@@ -68,8 +68,8 @@ json_t *answer_json(const Profile *profile, const Query *query)
         json_array_append_new(notes, json_string(*caveat));
     json_t *json = json_pack(
         "{sI sf so so so sf so so sI so}", "samples", (json_int_t)coverage->selected.count, "cpu_seconds",
-        (double)coverage->selected.weight_ns / NS_PER_SECOND, "since", answer_time_json(coverage->since_ns),
-        "until", answer_time_json(coverage->since_ns ? coverage->until_ns : 0), "gaps", gaps, "cores",
+        amount_seconds(coverage->selected), "since", answer_time_json(coverage->since_ns), "until",
+        answer_time_json(coverage->since_ns ? coverage->until_ns : 0), "gaps", gaps, "cores",
         coverage_cores(coverage, coverage->selected), "cpus", known_number(coverage->cpus), "hz",
         known_number(coverage->hz), "lost", (json_int_t)coverage->lost, "notes", notes);
     if (query->focus)
@@ -118,16 +118,20 @@ json_t *answer_row_name_json(const Profile *profile, const Entry *row, const Que
     return json;
 }
 
+void answer_add_amounts(json_t *row, Amount self, Amount total)
+{
+    json_object_update_new(row, json_pack("{sI sI sf sf}", "self", (json_int_t)self.count, "total",
+                                          (json_int_t)total.count, "self_seconds", amount_seconds(self),
+                                          "total_seconds", amount_seconds(total)));
+}
+
 json_t *answer_top_json(const Profile *profile, const Query *query)
 {
     json_t *rows = json_array();
     for (uint32_t i = 0; i < profile->entries.count; i++) {
         const Entry *row = profile_entry(profile, i);
         json_t *json = answer_row_name_json(profile, row, query);
-        json_object_update_new(json, json_pack("{sI sI sf sf}", "self", (json_int_t)row->self.count, "total",
-                                               (json_int_t)row->total.count, "self_seconds",
-                                               (double)row->self.weight_ns / NS_PER_SECOND, "total_seconds",
-                                               (double)row->total.weight_ns / NS_PER_SECOND));
+        answer_add_amounts(json, row->self, row->total);
         json_array_append_new(rows, json);
     }
     json_t *answer = answer_json(profile, query);

@@ -17,6 +17,8 @@ void answer_print_rows(const Profile *profile, const Query *query, FILE *out);
 json_t *answer_json(const Profile *profile, const Query *query);
 /* {"name", "file", "line", ...} */
 json_t *answer_frame_json(const FrameInfo *frame);
+/* Adds "self", "total" and their times. */
+void answer_add_amounts(json_t *row, Amount self, Amount total);
 /* What names a row of a grouped profile. */
 json_t *answer_row_name_json(const Profile *profile, const Entry *row, const Query *query);
 /* answer_json() with the "rows" of a grouped profile. */

@@ -16,20 +16,28 @@
 #define NOTABLE_LOSS 0.01
 #define NOTABLE_SHARE 0.1
 
+static int64_t overlap(Period a, Period b)
+{
+    return MAX(MIN(a.until_ns, b.until_ns) - MAX(a.since_ns, b.since_ns), 0);
+}
+
+double coverage_seconds_in(const Coverage *coverage, Period part)
+{
+    int64_t length = overlap(part, (Period){coverage->since_ns, coverage->until_ns});
+    for (guint i = 0; i < coverage->gaps->len && length > 0; i++)
+        length -= overlap(part, g_array_index(coverage->gaps, Period, i));
+    return (double)MAX(length, 0) / NS_PER_SECOND;
+}
+
 double coverage_seconds(const Coverage *coverage)
 {
-    int64_t length = coverage->until_ns - coverage->since_ns;
-    for (guint i = 0; i < coverage->gaps->len && length > 0; i++) {
-        Period gap = g_array_index(coverage->gaps, Period, i);
-        length -= gap.until_ns - gap.since_ns;
-    }
-    return (double)MAX(length, 0) / NS_PER_SECOND;
+    return coverage_seconds_in(coverage, (Period){coverage->since_ns, coverage->until_ns});
 }
 
 double coverage_cores(const Coverage *coverage, Amount amount)
 {
     double seconds = coverage_seconds(coverage);
-    return seconds > 0 ? (double)amount.weight_ns / NS_PER_SECOND / seconds : 0;
+    return seconds > 0 ? amount_seconds(amount) / seconds : 0;
 }
 
 double coverage_share(const Coverage *coverage, Amount amount)
@@ -116,7 +124,9 @@ static void add_marker_caveats(GPtrArray *caveats, const Profile *profile, const
     };
     for (size_t i = 0; i < G_N_ELEMENTS(markers) && query->group != GROUP_MODULE; i++) {
         double share = marker_share(profile, markers[i].marker);
-        if (share >= NOTABLE_SHARE)
+        bool asked_for =
+            query->group == GROUP_STACK && query->limit && g_str_equal(markers[i].marker, FRAME_NAME_PRUNED);
+        if (share >= NOTABLE_SHARE && !asked_for)
             g_ptr_array_add(caveats,
                             g_strdup_printf("%.0f%% of the samples %s", 100 * share, markers[i].meaning));
     }

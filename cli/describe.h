@@ -15,6 +15,7 @@ char *describe_row(const Profile *profile, const Entry *row, const Query *query)
 
 /* The seconds of the period for which there is data; 0 if unknown. */
 double coverage_seconds(const Coverage *coverage);
+double coverage_seconds_in(const Coverage *coverage, Period part);
 /* The cores that `amount` kept busy over that time; 0 if unknown. */
 double coverage_cores(const Coverage *coverage, Amount amount);
 /* `amount` as a fraction of the selection. */

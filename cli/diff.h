@@ -7,17 +7,26 @@
  * its match in `current`, if it has one. Returns the entries of `base` (Entry) under those ids. */
 GArray *diff_align(Profile *current, const Profile *base);
 
+typedef enum {
+    DIFF_SHARE,
+    DIFF_CORES,   /* for periods, which may differ in length */
+    DIFF_SECONDS, /* for files, which tend to hold the same job */
+} DiffMeasure;
+
 typedef struct {
     FrameId frame; /* of `current` */
     Amount old_self, new_self;
     Amount old_total, new_total;
-    double share_change; /* of self time, as a fraction of the selection */
-    double cpu_change;   /* of self time, in cores or in seconds; 0 if the profiles carry no time */
-    bool significant;    /* more than noise */
+    double change;    /* in the measure that was asked for */
+    bool significant; /* more than noise */
 } DiffRow;
 
-/* A row for each function of two profiles grouped by function, the largest change first. */
-GArray *diff_functions(Profile *current, const Profile *base, bool by_cpu);
+double diff_measure(const Coverage *coverage, Amount amount, DiffMeasure measure);
+bool diff_is_significant(const Coverage *old, Amount old_amount, const Coverage *new, Amount new_amount,
+                         DiffMeasure measure);
+
+/* A row for each function of two tables of functions: first what is significant, the largest change first. */
+GArray *diff_functions(Profile *current, const Profile *base, DiffMeasure measure, bool by_total);
 
 /* Could `old_count` of `old_all` samples and `new_count` of `new_all` differ by chance alone? */
 bool diff_is_noise(uint64_t old_count, uint64_t old_all, uint64_t new_count, uint64_t new_all);

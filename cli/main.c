@@ -1,3 +1,4 @@
+#include "cli/complete.h"
 #include "cli/text.h"
 #include "cli/verbs/verb.h"
 #include "proto/error.h"
@@ -41,6 +42,8 @@ static int run_without_verb(char **words, GError **error)
             verb_print_help(verb_find(words[1]), stdout);
         else
             verbs_print_help(stdout);
+    } else if (g_str_equal(words[0], "--complete")) {
+        complete(words + 1, stdout);
     } else if (g_str_equal(words[0], "--version")) {
         puts("profctl " PROFD_VERSION);
     } else {

@@ -160,6 +160,11 @@ static inline void amount_add(Amount *sum, Amount more)
     sum->weight_ns += more.weight_ns;
 }
 
+static inline double amount_seconds(Amount amount)
+{
+    return (double)amount.weight_ns / NS_PER_SECOND;
+}
+
 /* What shares and ranks go by: time, since the rate may change within a period; failing that, the count. */
 static inline uint64_t amount_size(Amount amount)
 {

@@ -88,6 +88,17 @@ bool query_selects(const Query *query, const Tags *tags)
     return true;
 }
 
+bool query_focuses_on(const Query *query, const FrameInfo *frame)
+{
+    const char *name = query->focus;
+    if (!name || !g_str_has_prefix(name, frame->name))
+        return false;
+    FrameInfo function = frame_function(frame);
+    g_autofree char *label = frame_label(frame);
+    g_autofree char *function_label = frame_label(&function);
+    return g_str_equal(name, frame->name) || g_str_equal(name, label) || g_str_equal(name, function_label);
+}
+
 bool query_needs_stacks(const Query *query)
 {
     if (query->focus)

@@ -70,6 +70,7 @@ const char *selector_name(Selector selector);
 
 bool query_wants_type(const Query *query, unsigned type);
 bool query_selects(const Query *query, const Tags *tags);
+bool query_focuses_on(const Query *query, const FrameInfo *frame);
 /* False if totals per process and per function are enough: see reducer_add_function(). */
 bool query_needs_stacks(const Query *query);
 

@@ -5,11 +5,18 @@
 
 #include <string.h>
 
+/* When reducer_compact() acts. Folding a table loses nothing; pruning stacks does, so it waits for longer. */
+#define WORK_BYTES ((size_t)8 << 20)
+#define EXPORT_BYTES ((size_t)160 << 20)
+
 struct Reducer {
     const Query *query;
     uint32_t keep;
-    Profile *work;             /* the selected samples, with only what the query tells apart */
-    Profile *rollups;          /* rows that the source has summed itself */
+    Profile *work;    /* the selected samples, with only what the query tells apart */
+    Profile *rollups; /* rows that the source has summed itself */
+    Profile *rows;    /* of a table: what has been folded out of the two above */
+    size_t compact_at;
+    bool pruned;
     GByteArray *frame_focused; /* with a focus: is this frame the one? */
     GByteArray *stack_focused; /* and does this stack hold it? */
     Amount selected;
@@ -28,7 +35,9 @@ Reducer *reducer_new(const Query *query)
     reducer->work = profile_new();
     reducer->rollups = profile_new();
     reducer->frame_focused = g_byte_array_new();
-    reducer->stack_focused = g_byte_array_append(g_byte_array_new(), &(guint8){false}, 1);
+    reducer->stack_focused = g_byte_array_new();
+    reducer->rows = profile_new();
+    reducer->compact_at = query->group == GROUP_STACK && !query->limit ? EXPORT_BYTES : WORK_BYTES;
     return reducer;
 }
 
@@ -38,19 +47,10 @@ void reducer_free(Reducer *reducer)
         return;
     profile_free(reducer->work);
     profile_free(reducer->rollups);
+    profile_free(reducer->rows);
     g_byte_array_unref(reducer->frame_focused);
     g_byte_array_unref(reducer->stack_focused);
     g_free(reducer);
-}
-
-static bool is_named(const FrameInfo *frame, const char *name)
-{
-    if (!g_str_has_prefix(name, frame->name))
-        return false;
-    FrameInfo function = frame_function(frame);
-    g_autofree char *label = frame_label(frame);
-    g_autofree char *function_label = frame_label(&function);
-    return g_str_equal(name, frame->name) || g_str_equal(name, label) || g_str_equal(name, function_label);
 }
 
 FrameId reducer_frame(Reducer *reducer, const FrameInfo *frame)
@@ -58,10 +58,6 @@ FrameId reducer_frame(Reducer *reducer, const FrameInfo *frame)
     FrameInfo kept = reducer->keep & KEEP_LINES ? *frame : frame_function(frame);
     kept.tier = reducer->keep & KEEP_TIERS ? frame->tier : NULL;
     FrameId id = profile_intern_frame(reducer->work, &kept);
-    if (reducer->query->focus && id == reducer->frame_focused->len) {
-        guint8 focused = is_named(profile_frame(reducer->work, id), reducer->query->focus);
-        g_byte_array_append(reducer->frame_focused, &focused, 1);
-    }
     return id;
 }
 
@@ -83,12 +79,7 @@ StackId reducer_push(Reducer *reducer, StackId parent, FrameId frame)
         if (!machinery && is_only_machinery(work, parent))
             parent = STACK_ROOT;
     }
-    StackId stack = profile_push(work, parent, frame);
-    if (reducer->query->focus && stack == reducer->stack_focused->len) {
-        guint8 focused = reducer->stack_focused->data[parent] || reducer->frame_focused->data[frame];
-        g_byte_array_append(reducer->stack_focused, &focused, 1);
-    }
-    return stack;
+    return profile_push(work, parent, frame);
 }
 
 static Tags tags_of_stack(const Tags *tags, uint32_t keep)
@@ -146,12 +137,27 @@ static int64_t step_of(const Query *query, int64_t time_ns)
     return query->since_ns + offset - offset % query->step_ns;
 }
 
+static bool holds_focus(Reducer *reducer, StackId stack)
+{
+    const Profile *work = reducer->work;
+    GByteArray *frames = reducer->frame_focused, *stacks = reducer->stack_focused;
+    while (frames->len < work->frames.count)
+        g_byte_array_append(frames,
+                            &(guint8){query_focuses_on(reducer->query, profile_frame(work, frames->len))}, 1);
+    while (stacks->len <= stack) {
+        const StackNode *node = profile_stack(work, stacks->len);
+        guint8 holds = stacks->len != STACK_ROOT && (stacks->data[node->parent] || frames->data[node->frame]);
+        g_byte_array_append(stacks, &holds, 1);
+    }
+    return stacks->data[stack];
+}
+
 void reducer_add(Reducer *reducer, const Entry *entry)
 {
     const Query *query = reducer->query;
     if (entry->tags == TAGS_REJECTED || !amount_size(entry->self))
         return;
-    bool focused = !query->focus || reducer->stack_focused->data[entry->stack];
+    bool focused = !query->focus || holds_focus(reducer, entry->stack);
     if (entry->type == SAMPLE_CPU) {
         amount_add(&reducer->selected, entry->self);
         if (focused)
@@ -176,31 +182,65 @@ void reducer_add_function(Reducer *reducer, FrameId frame, int64_t time_ns, Amou
         profile_add(reducer->rollups, &row);
 }
 
-static Profile *finish_frame_table(Reducer *reducer)
+static void fold_into_rows(Reducer *reducer)
 {
-    g_autoptr(Profile) rows = profile_new();
-    g_autofree StackId *row_by_frame = shrink_to_rows(reducer->work, reducer->query, rows);
-    for (uint32_t i = 0; i < reducer->rollups->entries.count; i++) {
-        Entry row = *profile_entry(reducer->rollups, i);
-        row.stack = row_by_frame[row.stack];
-        profile_add(rows, &row);
+    g_autoptr(Profile) work = g_steal_pointer(&reducer->work);
+    g_autoptr(Profile) rollups = g_steal_pointer(&reducer->rollups);
+    reducer->work = profile_new();
+    reducer->rollups = profile_new();
+    if (reducer->query->group >= GROUP_PROCESS) {
+        for (uint32_t i = 0; i < work->entries.count; i++) {
+            Entry row = *profile_entry(work, i);
+            row.tags = profile_intern_tags(reducer->rows, profile_tags(work, row.tags));
+            profile_add(reducer->rows, &row);
+        }
+        return;
     }
-    return shrink_rank(rows, reducer->query);
+    g_autofree StackId *row_by_frame = shrink_to_rows(work, reducer->query, reducer->rows);
+    for (uint32_t i = 0; i < rollups->entries.count; i++) {
+        Entry row = *profile_entry(rollups, i);
+        row.stack = row_by_frame[row.stack];
+        profile_add(reducer->rows, &row);
+    }
+}
+
+static size_t work_bytes(const Reducer *reducer)
+{
+    return reducer->work->stacks.count * 2 * sizeof(StackNode) + reducer->work->entries.count * sizeof(Entry);
+}
+
+bool reducer_compact(Reducer *reducer)
+{
+    if (work_bytes(reducer) < reducer->compact_at)
+        return false;
+    uint32_t nodes = reducer->work->stacks.count;
+    if (reducer->query->group == GROUP_STACK) {
+        uint32_t limit = MAX(nodes / 4, MIN(2 * (uint64_t)reducer->query->limit, UINT32_MAX));
+        reducer->work = shrink_prune(reducer->work, MAX(limit, 1));
+        reducer->pruned |= reducer->work->stacks.count < nodes && !reducer->query->limit;
+        reducer->compact_at = MAX(reducer->compact_at, work_bytes(reducer) * 3 / 2);
+    } else {
+        fold_into_rows(reducer);
+    }
+    g_byte_array_set_size(reducer->frame_focused, 0);
+    g_byte_array_set_size(reducer->stack_focused, 0);
+    return true;
 }
 
 Profile *reducer_finish(Reducer *reducer)
 {
     const Query *query = reducer->query;
-    Profile *answer;
-    if (query->group == GROUP_STACK)
-        answer = shrink_prune(g_steal_pointer(&reducer->work), query->limit);
-    else if (query->group >= GROUP_PROCESS)
-        answer = shrink_rank(reducer->work, query);
-    else
-        answer = finish_frame_table(reducer);
+    if (query->group != GROUP_STACK)
+        fold_into_rows(reducer);
+    Profile *answer = query->group == GROUP_STACK
+                          ? shrink_prune(g_steal_pointer(&reducer->work), query->limit)
+                          : shrink_rank(reducer->rows, query);
     answer->step_ns = query->step_ns;
     answer->coverage.selected = reducer->selected;
     answer->coverage.focused = reducer->focused;
+    if (reducer->pruned)
+        profile_add_note(answer, "there are too many stacks for one answer, so rare ones end in [pruned]; "
+                                 "for all of them, take a shorter period or one service");
     return answer;
 }
 
@@ -231,7 +271,7 @@ static void copy_coverage(const Profile *profile, const Query *query, Profile *a
         profile->step_ns && query->since_ns ? clip_time(profile, query->since_ns) : all->since_ns;
     part->until_ns =
         profile->step_ns && query->until_ns ? clip_time(profile, query->until_ns) : all->until_ns;
-    part->resolution_ns = all->resolution_ns;
+    part->resolution_ns = MAX(all->resolution_ns, profile->step_ns);
     part->hz = all->hz;
     part->cpus = all->cpus;
     part->hosts = all->hosts;

@@ -29,6 +29,10 @@ void reducer_add(Reducer *reducer, const Entry *entry);
  * totals of each process or thread and, for GROUP_FUNCTION, this for each function of the selected ones. */
 void reducer_add_function(Reducer *reducer, FrameId frame, int64_t time_ns, Amount self, Amount total);
 
+/* A source with no end of stacks calls this now and then, to bound the reducer's memory. If it returns true,
+ * every frame, stack and tags id is void. Tables stay exact; of stacks, the rarest end in [pruned]. */
+bool reducer_compact(Reducer *reducer);
+
 /* Call once. Of the coverage, `selected` and `focused` are set; the rest is the source's to fill in. */
 Profile *reducer_finish(Reducer *reducer);
 

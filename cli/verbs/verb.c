@@ -1,10 +1,8 @@
 #include "cli/verbs/verb.h"
 
 const Verb *const verbs[] = {
-    &verb_top,
-    &verb_export,
-    &verb_record,
-    NULL,
+    &verb_top,    &verb_timeline, &verb_tree,   &verb_callers,  &verb_diff,       &verb_export,
+    &verb_record, &verb_ps,       &verb_status, &verb_register, &verb_unregister, NULL,
 };
 
 const Verb *verb_find(const char *name)

@@ -20,7 +20,8 @@ typedef struct {
     int (*run)(const Arguments *arguments, GError **error);
 } Verb;
 
-extern const Verb verb_top, verb_export, verb_record;
+extern const Verb verb_top, verb_timeline, verb_tree, verb_callers, verb_diff, verb_export, verb_record;
+extern const Verb verb_ps, verb_status, verb_register, verb_unregister;
 extern const Verb *const verbs[]; /* ends in NULL */
 
 const Verb *verb_find(const char *name);
