@@ -1,0 +1,235 @@
+/* V8's part of the walker: notes which function each JavaScript frame runs.
+ *
+ * The way from a frame to its function leads through the closure, which moves at every scavenge, so it has
+ * to be taken at sample time; and it costs three reads. They are made only at the first sight of a return
+ * address or a BytecodeArray in an epoch. After that the daemon knows the frame by its address. */
+#pragma once
+
+#include "bpf/walk/env.h"
+#include "bpf/walk/v8_types.h"
+
+/* Leaves room for a note on each frame of a very deep stack. Later samples bring the other identities. */
+#define V8_MAX_IDENTITIES 120
+#define V8_MAX_FRAME_SIZE 0x100000
+#define V8_MAX_FRAME_TYPE 63
+#define V8_MAX_EXIT_FRAME_SIZE 512
+#define V8_CHAIN_TURNS 3072
+#define V8_CODE_PAGE_SHIFT 12
+
+/* Laid over walk.scratch. */
+struct __attribute__((may_alias)) v8_walk {
+    __u64 isolate; /* a hash of the thread and its heap; 0 until the heap has been noted */
+    __u64 identities;
+    __u64 script; /* the last one read, since neighbouring frames mostly share theirs */
+    __u64 ending; /* a full collection is under way: addresses say nothing */
+    __u64 script_id;
+    __u64 salt; /* a hash of all that makes an address new again */
+
+    /* The frame to take notes of. */
+    __u64 pc, sp, fp;
+    __u64 always; /* note its identity even if it has been seen */
+    __u64 closure;
+    __u64 is_script; /* out: it looked like a JavaScript frame */
+
+    __u64 search; /* where the search for a lost chain goes on; 0 while there is a chain */
+};
+
+WALK_INLINE struct v8_walk *v8_walk(struct walk *w)
+{
+    return (struct v8_walk *)w->scratch;
+}
+
+WALK_INLINE const struct v8_description *v8_described(struct walk *w)
+{
+    return (const struct v8_description *)w->runtime.words;
+}
+
+WALK_INLINE __u64 v8_mix(__u64 hash, __u64 value)
+{
+    hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
+    return hash ^ (hash >> 32);
+}
+
+WALK_INLINE void v8_add_note(struct walk *w, enum v8_note_kind kind, __u32 number, __u64 first, __u64 second)
+{
+    walk_add_note(w, v8_walk(w)->fp, (__u32)kind << V8_NOTE_SHIFT | (number & V8_NOTE_NUMBER), first, second);
+}
+
+/* Finds the heap through the header of the page that the closure is on. */
+WALK_FUNCTION(v8_note_heap)
+{
+    const struct v8_description *layout = v8_described(w);
+    struct v8_walk *v8 = v8_walk(w);
+    __u64 metadata = v8->closure & ~(V8_PAGE_SIZE - 1), heap;
+    __u32 fields[V8_STATE_TO_COUNT_MAX / sizeof(__u32) + 1];
+    if (layout->page_metadata && !walk_read(w, metadata + layout->page_metadata, &metadata, sizeof metadata))
+        return 1;
+    if (!walk_read(w, metadata + layout->metadata_heap, &heap, sizeof heap) ||
+        !walk_read(w, heap + layout->heap_state, fields, sizeof fields))
+        return 1;
+
+    __u64 index = layout->heap_state_to_count / sizeof(__u32);
+    WALK_OPAQUE(index);
+    if (index >= sizeof fields / sizeof fields[0])
+        return 1;
+    __u64 epoch = v8_epoch_of(fields[0], fields[index]);
+    v8->isolate = v8_mix(v8_mix(w->tid, heap), w->image) | 1;
+    v8->salt = v8_mix(v8_mix(v8->isolate, epoch), layout->generation);
+    v8->ending = epoch & V8_EPOCH_ENDING;
+    v8_add_note(w, V8_NOTE_HEAP, w->tid, heap, epoch | (w->live ? 0 : V8_EPOCH_LATE));
+    return 0;
+}
+
+WALK_INLINE bool v8_read_script_id(struct walk *w, __u64 shared, __u64 script)
+{
+    struct v8_walk *v8 = v8_walk(w);
+    __u64 fields[V8_SCRIPT_ID / WALK_WORD + 1];
+    if (script == v8->script)
+        return true;
+    if (!walk_read(w, script - V8_TAG, fields, sizeof fields))
+        return false;
+    /* Before V8 12, a debugger or coverage puts a DebugInfo between a function and its script. */
+    if (fields[V8_DEBUG_INFO_SHARED / WALK_WORD] == shared &&
+        !walk_read(w, fields[V8_DEBUG_INFO_SCRIPT / WALK_WORD] - V8_TAG, fields, sizeof fields))
+        return false;
+    v8->script = script;
+    v8->script_id = fields[V8_SCRIPT_ID / WALK_WORD] >> V8_SMI_SHIFT;
+    return true;
+}
+
+WALK_FUNCTION(v8_note_identity)
+{
+    const struct v8_description *layout = v8_described(w);
+    struct v8_walk *v8 = v8_walk(w);
+    __u64 shared;
+    struct {
+        __u64 script;
+        __u8 between[V8_SHARED_SCRIPT_TO_ID - WALK_WORD];
+        __u32 literal_id;
+    } fields;
+    if (!walk_read(w, v8->closure - V8_TAG + layout->closure_shared, &shared, sizeof shared) ||
+        !v8_is_object(shared) || !walk_read(w, shared - V8_TAG + layout->shared_script, &fields, sizeof fields) ||
+        !v8_is_object(fields.script) || !v8_read_script_id(w, shared, fields.script))
+        return 1;
+
+    __u64 identity = v8->script_id << 32 | fields.literal_id;
+    v8->identities++;
+    v8_add_note(w, V8_NOTE_IDENTITY, 0, shared, identity);
+    /* The top of the stack wanders through builtins; a return address on a new page is new code. */
+    walk_sighted(w, v8_mix(v8_mix(v8->isolate, identity), v8->always ? 0 : v8->pc >> V8_CODE_PAGE_SHIFT));
+    return 0;
+}
+
+/* Slots below sp have not been written yet, and read as 0. */
+WALK_INLINE __u64 v8_slot(struct walk *w, __u64 below_fp)
+{
+    __u64 address = v8_walk(w)->fp - below_fp, word;
+    return address >= v8_walk(w)->sp && walk_read_stack(w, address, &word) ? word : 0;
+}
+
+WALK_INLINE bool v8_wants_identity(struct walk *w, __u64 bytecode)
+{
+    struct v8_walk *v8 = v8_walk(w);
+    if (!w->live || v8->identities >= V8_MAX_IDENTITIES)
+        return false;
+    return v8->always || v8->ending || walk_first_sight(w, v8_mix(v8_mix(v8->salt, v8->pc), bytecode));
+}
+
+WALK_FUNCTION(v8_note_frame)
+{
+    const struct v8_description *layout = v8_described(w);
+    struct v8_walk *v8 = v8_walk(w);
+    v8->is_script = 0;
+    __u64 context = v8_slot(w, V8_FP_CONTEXT);
+    if (!v8_is_object(context)) {
+        if (context <= 2 * V8_MAX_FRAME_TYPE && (layout->wasm_frame_types >> (context / 2) & 1))
+            v8_add_note(w, V8_NOTE_WASM, 0, 0, 0);
+        return 0;
+    }
+    v8->closure = v8_slot(w, V8_FP_CLOSURE);
+    if (!v8_is_object(v8->closure) || (!v8->isolate && v8_note_heap(w)))
+        return 0;
+    v8->is_script = 1;
+
+    /* Optimised code may have anything in these slots; the daemon tells the tiers apart by the pc. */
+    __u64 bytecode = v8_slot(w, V8_FP_BYTECODE), smi = v8_slot(w, V8_FP_OFFSET), offset = smi >> V8_SMI_SHIFT;
+    bool interpreted = v8_is_object(bytecode) && !(__u32)smi && offset && offset <= V8_NOTE_NUMBER;
+    if (interpreted || !w->live)
+        v8_add_note(w, V8_NOTE_SLOTS, interpreted ? offset : 0, bytecode, v8->closure);
+    if (v8_wants_identity(w, interpreted ? bytecode : 0) && !v8_note_identity(w) && layout->eager && !v8->always)
+        w->urgent = 1;
+    return 0;
+}
+
+WALK_INLINE enum walk_step v8_step(struct walk *w)
+{
+    struct v8_walk *v8 = v8_walk(w);
+    if (walk_current(w)->flags & WALK_FRAME_OWNS_FP) {
+        v8->pc = w->at.pc;
+        v8->sp = w->at.sp;
+        v8->fp = w->at.fp;
+        /* If the top code has no frame, this one is its caller's, whose pc we will not come across. */
+        v8->always = w->at.exact;
+        v8_note_frame(w);
+        if (w->at.exact && w->live && v8->isolate) {
+            __u64 grain = v8_described(w)->eager ? v8_mix(v8->salt, v8->pc / 256) : v8->pc >> V8_CODE_PAGE_SHIFT;
+            walk_sighted(w, v8_mix(v8->isolate, grain));
+        }
+    }
+    return WALK_STEP_DEFAULT;
+}
+
+/* Is there a frame at `fp` through which V8 called C++? */
+WALK_INLINE bool v8_is_exit_frame(struct walk *w, __u64 fp)
+{
+    __u64 sp, marker;
+    return walk_read_stack(w, fp - V8_FP_EXIT_SP, &sp) && fp - sp - 1 < V8_MAX_EXIT_FRAME_SIZE &&
+           walk_read_stack(w, fp - V8_FP_CONTEXT, &marker) && !(marker & 1) &&
+           marker - 1 < 2 * V8_MAX_FRAME_TYPE;
+}
+
+/* One turn along the chain of frame pointers. Where native code has reused the register, it searches the
+ * stack for the frame that called out of V8. A false find is harmless: no frame will ask for its notes. */
+WALK_FUNCTION(v8_follow_chain)
+{
+    struct v8_walk *v8 = v8_walk(w);
+    __u64 caller;
+    if (v8->search) {
+        v8->fp = v8->search;
+        v8->search += WALK_WORD;
+        if (!walk_read_stack(w, v8->fp - V8_FP_EXIT_SP, &caller))
+            return 1;
+        if (v8_is_exit_frame(w, v8->fp)) {
+            v8->search = 0;
+            v8->sp = v8->fp;
+        }
+        return 0;
+    }
+    if (v8->fp - v8->sp >= V8_MAX_FRAME_SIZE || !walk_read_stack(w, v8->fp, &caller) || caller <= v8->fp) {
+        v8->search = v8->sp + V8_FP_EXIT_SP;
+        return 0;
+    }
+    v8_note_frame(w);
+    if (v8->is_script)
+        v8->sp = v8->fp;
+    __u64 pc;
+    if (!walk_read_stack(w, v8->fp + WALK_WORD, &pc))
+        return 1;
+    v8->pc = pc;
+    v8->fp = caller;
+    v8->always = 0;
+    return w->notes_cut;
+}
+
+WALK_INLINE void v8_finish(struct walk *w)
+{
+    struct v8_walk *v8 = v8_walk(w);
+    if (w->end != WALK_DEFERRED)
+        return;
+    v8->pc = w->at.pc;
+    v8->sp = w->at.sp;
+    v8->fp = w->at.fp;
+    v8->always = 1;
+    v8->search = 0;
+    WALK_REPEAT(v8_follow_chain, w, V8_CHAIN_TURNS);
+}

@@ -1,0 +1,182 @@
+#include "daemon/runtimes/v8/script.h"
+
+#include "daemon/runtimes/v8/text.h"
+
+enum {
+    MAX_SOURCE_LENGTH = 128 << 20,
+    MAX_LINES = 4 << 20,
+    ATTEMPTS = 3,
+    LINE_SEPARATOR = 0x2028,
+    PARAGRAPH_SEPARATOR = 0x2029,
+};
+
+int32_t v8_script_of(V8Heap *heap, const V8Object *shared, V8Object *script)
+{
+    if (v8_object_read(heap, v8_object_word(shared, heap->layout->shared_script), script) ==
+        heap->layout->type_debug_info)
+        v8_object_read(heap, v8_object_word(script, V8_DEBUG_INFO_SCRIPT), script);
+    return script->type == heap->layout->type_script ? v8_smi(v8_object_word(script, V8_SCRIPT_ID)) : -1;
+}
+
+typedef struct {
+    GArray *starts;
+    uint32_t offset;
+    uint32_t after_return; /* the offset that follows the last carriage return */
+} LineScan;
+
+static void add_line(LineScan *scan, uint32_t start)
+{
+    if (scan->starts->len <= MAX_LINES)
+        g_array_append_val(scan->starts, start);
+}
+
+static void scan_lines(void *context, const void *units, size_t count, bool wide)
+{
+    LineScan *scan = context;
+    if (!wide && scan->after_return != scan->offset && !memchr(units, '\r', count)) {
+        for (const char *at = units, *end = at + count; (at = memchr(at, '\n', end - at));)
+            add_line(scan, scan->offset + (++at - (const char *)units));
+        scan->offset += count;
+        return;
+    }
+    for (size_t i = 0; i < count; i++, scan->offset++) {
+        uint16_t unit = v8_text_unit(units, i, wide);
+        if (unit == '\n' && scan->after_return == scan->offset)
+            g_array_index(scan->starts, uint32_t, scan->starts->len - 1)++;
+        else if (unit == '\n' || unit == '\r' || unit == LINE_SEPARATOR || unit == PARAGRAPH_SEPARATOR)
+            add_line(scan, scan->offset + 1);
+        if (unit == '\r')
+            scan->after_return = scan->offset + 1;
+    }
+}
+
+/* V8 has such a table only for scripts that something has asked it about. */
+static void read_lines(V8Script *script, V8Heap *heap, uint64_t source)
+{
+    g_autoptr(GArray) starts = g_array_new(false, false, sizeof(uint32_t));
+    LineScan scan = {.starts = starts, .after_return = UINT32_MAX};
+    add_line(&scan, 0);
+    if (!v8_text_visit(heap, source, 0, MAX_SOURCE_LENGTH + 1, scan_lines, &scan) ||
+        scan.offset > MAX_SOURCE_LENGTH || starts->len > MAX_LINES)
+        return;
+    script->line_count = starts->len;
+    script->line_starts = g_realloc_n(g_array_steal(starts, NULL), script->line_count, sizeof(uint32_t));
+}
+
+static char *read_file_name(V8Heap *heap, const V8Object *object)
+{
+    uint64_t fields[] = {V8_SCRIPT_NAME, heap->layout->script_source_url};
+    for (size_t i = 0; i < G_N_ELEMENTS(fields); i++) {
+        g_autofree char *name = v8_text_read(heap, v8_object_word(object, fields[i]), 0, FRAME_MAX_TEXT);
+        if (name && *name)
+            return source_map_path_of(name);
+    }
+    return g_strdup(V8_EVAL_FILE);
+}
+
+typedef struct {
+    V8Heap *heap;
+    uint64_t script, sum;
+} Checksum;
+
+static void add_to_checksum(void *context, const void *units, size_t count, bool wide)
+{
+    Checksum *checksum = context;
+    uint64_t sum = checksum->sum;
+    for (size_t i = 0; i < count; i++)
+        sum = map_checksum_add(sum, v8_text_unit(units, i, wide));
+    checksum->sum = sum;
+}
+
+static uint64_t source_checksum(void *context)
+{
+    Checksum *checksum = context;
+    uint64_t source = v8_heap_field(checksum->heap, checksum->script, V8_SCRIPT_SOURCE);
+    v8_text_visit(checksum->heap, source, 0, MAX_SOURCE_LENGTH, add_to_checksum, checksum);
+    return checksum->sum;
+}
+
+static void start_map(V8Script *script, V8Heap *heap, const V8Object *object, MapLoader *maps, Target *target)
+{
+    Checksum checksum = {.heap = heap, .script = object->tagged};
+    MapRequest request = {
+        .target = target,
+        .path = script->file,
+        .url = v8_text_read(heap, v8_object_word(object, heap->layout->script_map_url), 0, MAP_LOADER_MAX_URL),
+        .checksum = source_checksum,
+        .context = &checksum};
+    script->load = map_loader_start(maps, &request);
+    script->map_pending = script->load;
+    v8_script_adopt_map(script);
+}
+
+V8Script *v8_script_new(V8Heap *heap, const V8Object *object, MapLoader *maps, Target *target)
+{
+    /* A script stays put between full collections, but its name and its source may be young, and move. */
+    V8Object before = *object, after;
+    for (unsigned attempt = 0; attempt < ATTEMPTS; attempt++, before = after) {
+        V8Script *script = g_new0(V8Script, 1);
+        script->file = read_file_name(heap, &before);
+        script->line_offset = v8_smi(v8_object_word(&before, V8_SCRIPT_LINE_OFFSET));
+        read_lines(script, heap, v8_object_word(&before, V8_SCRIPT_SOURCE));
+        v8_object_read(heap, object->tagged, &after);
+        g_autofree char *file = read_file_name(heap, &after);
+        if (!memcmp(before.bytes, after.bytes, V8_SCRIPT_LINE_OFFSET) && g_str_equal(file, script->file)) {
+            if (target && script->line_starts)
+                start_map(script, heap, &after, maps, target);
+            return script;
+        }
+        v8_script_free(script);
+        if (after.type != object->type || v8_object_word(&after, V8_SCRIPT_ID) != v8_object_word(object, V8_SCRIPT_ID))
+            break;
+    }
+    return NULL;
+}
+
+void v8_script_free(V8Script *script)
+{
+    if (!script)
+        return;
+    map_load_release(script->load);
+    g_free(script->line_starts);
+    g_free(script->file);
+    g_free(script);
+}
+
+size_t v8_script_size(const V8Script *script)
+{
+    return sizeof *script + strlen(script->file) + script->line_count * sizeof(uint32_t);
+}
+
+bool v8_script_adopt_map(V8Script *script)
+{
+    if (!script->map_pending || !map_load_done(script->load))
+        return false;
+    script->map_pending = false;
+    script->map = map_load_result(script->load);
+    return script->map;
+}
+
+static uint32_t line_index(const V8Script *script, uint32_t offset)
+{
+    uint32_t index = 0;
+    for (uint32_t count = script->line_count; count > 1; count -= count / 2)
+        if (script->line_starts[index + count / 2] <= offset)
+            index += count / 2;
+    return index;
+}
+
+uint32_t v8_script_line(const V8Script *script, int32_t offset)
+{
+    if (!script->line_starts || offset < 0)
+        return 0;
+    return MAX((int64_t)line_index(script, offset) + script->line_offset + 1, 1);
+}
+
+bool v8_script_original(const V8Script *script, int32_t offset, SourceMapPlace *place)
+{
+    if (!script->map || offset < 0)
+        return false;
+    uint32_t line = line_index(script, offset);
+    return source_map_find(script->map, line, offset - script->line_starts[line], place);
+}

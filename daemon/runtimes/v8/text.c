@@ -1,0 +1,152 @@
+#include "daemon/runtimes/v8/text.h"
+
+enum {
+    /* Bits of a string's instance type. */
+    REPRESENTATION = 7,
+    SEQUENTIAL = 0,
+    CONS = 1,
+    EXTERNAL = 2,
+    SLICED = 3,
+    THIN = 5,
+    ONE_BYTE = 8,
+    UNCACHED = 16,
+
+    /* Offsets. */
+    LENGTH = 12,
+    FIRST = 16, /* the characters, a cons's first half, a slice's parent or a thin string's original */
+    SECOND = 24, /* a cons's second half, a slice's offset, or an external string's characters */
+
+    MAX_PIECES = 1024,
+    CHUNK_UNITS = 16384,
+    REPLACEMENT = 0xfffd,
+};
+
+typedef struct {
+    uint64_t string;
+    uint32_t from, to;
+} Piece;
+
+static bool visit_flat(V8Heap *heap, const V8Object *string, Piece piece, V8TextVisitor visit, void *context)
+{
+    bool wide = !(string->type & ONE_BYTE), external = (string->type & REPRESENTATION) == EXTERNAL;
+    size_t width = wide ? 2 : 1;
+    /* Only a virtual call would find the characters of an uncached external string. */
+    if (external && (string->type & UNCACHED))
+        return false;
+    uint16_t units[CHUNK_UNITS];
+    if (!external && FIRST + piece.to * width <= V8_HEAD_SIZE) {
+        memcpy(units, string->bytes + FIRST + piece.from * width, (piece.to - piece.from) * width);
+        visit(context, units, piece.to - piece.from, wide);
+        return true;
+    }
+    uint64_t start = external ? v8_object_word(string, SECOND) : string->tagged - V8_TAG + FIRST;
+    for (uint64_t at = piece.from; at < piece.to; at += CHUNK_UNITS) {
+        size_t count = MIN(piece.to - at, CHUNK_UNITS);
+        if (!memory_read(heap->memory, start + at * width, units, count * width))
+            return false;
+        visit(context, units, count, wide);
+    }
+    return true;
+}
+
+/* Queues what of `piece` lies in each half, the first on top. */
+static void split_cons(V8Heap *heap, const V8Object *cons, Piece piece, GArray *pending)
+{
+    uint64_t first = v8_object_word(cons, FIRST);
+    uint32_t middle = v8_heap_field(heap, first, LENGTH);
+    Piece halves[] = {{v8_object_word(cons, SECOND), MAX(piece.from, middle) - middle, piece.to - middle},
+                      {first, piece.from, MIN(piece.to, middle)}};
+    if (piece.to > middle)
+        g_array_append_val(pending, halves[0]);
+    if (piece.from < middle)
+        g_array_append_val(pending, halves[1]);
+}
+
+static bool visit_piece(V8Heap *heap, Piece piece, GArray *pending, V8TextVisitor visit, void *context)
+{
+    V8Object string;
+    int type = v8_object_read(heap, piece.string, &string);
+    if (type == V8_NO_TYPE || type >= V8_FIRST_NON_STRING)
+        return false;
+    piece.to = MIN(piece.to, v8_object_u32(&string, LENGTH));
+    if (piece.from >= piece.to)
+        return true;
+
+    uint32_t offset = 0;
+    switch (type & REPRESENTATION) {
+    case SEQUENTIAL:
+    case EXTERNAL:
+        return visit_flat(heap, &string, piece, visit, context);
+    case CONS:
+        split_cons(heap, &string, piece, pending);
+        return true;
+    case SLICED:
+        offset = v8_smi(v8_object_word(&string, SECOND));
+        G_GNUC_FALLTHROUGH;
+    case THIN:
+        piece = (Piece){v8_object_word(&string, FIRST), piece.from + offset, piece.to + offset};
+        g_array_append_val(pending, piece);
+        return true;
+    default:
+        return false;
+    }
+}
+
+bool v8_text_visit(V8Heap *heap, uint64_t string, uint32_t from, uint32_t to, V8TextVisitor visit,
+                   void *context)
+{
+    g_autoptr(GArray) pending = g_array_new(false, false, sizeof(Piece));
+    Piece piece = {string, from, to};
+    for (unsigned turn = 0; turn < MAX_PIECES; turn++) {
+        if (!visit_piece(heap, piece, pending, visit, context))
+            return false;
+        if (!pending->len)
+            return true;
+        piece = g_array_index(pending, Piece, pending->len - 1);
+        g_array_set_size(pending, pending->len - 1);
+    }
+    return false;
+}
+
+typedef struct {
+    GString *text;
+    uint16_t lead; /* the first half of a surrogate pair, waiting for the second */
+} Utf8;
+
+static bool is_lead(uint16_t unit)
+{
+    return (unit & 0xfc00) == 0xd800;
+}
+
+static bool is_trail(uint16_t unit)
+{
+    return (unit & 0xfc00) == 0xdc00;
+}
+
+static void append_utf8(void *context, const void *units, size_t count, bool wide)
+{
+    Utf8 *out = context;
+    for (size_t i = 0; i < count; i++) {
+        uint16_t unit = v8_text_unit(units, i, wide), lead = out->lead;
+        out->lead = is_lead(unit) ? unit : 0;
+        if (lead && is_trail(unit)) {
+            g_string_append_unichar(out->text, 0x10000 + ((lead & 0x3ff) << 10 | (unit & 0x3ff)));
+            continue;
+        }
+        if (lead)
+            g_string_append_unichar(out->text, REPLACEMENT);
+        if (unit && unit < 0x80)
+            g_string_append_c(out->text, unit);
+        else if (!out->lead)
+            g_string_append_unichar(out->text, !unit || is_trail(unit) ? REPLACEMENT : unit);
+    }
+}
+
+char *v8_text_read(V8Heap *heap, uint64_t string, uint32_t from, uint32_t to)
+{
+    Utf8 out = {.text = g_string_new(NULL)};
+    bool whole = v8_text_visit(heap, string, from, to, append_utf8, &out);
+    if (out.lead)
+        g_string_append_unichar(out.text, REPLACEMENT);
+    return g_string_free(out.text, !whole);
+}

@@ -1,0 +1,21 @@
+/* V8's strings: sequential, cons, sliced, thin and external, of one or two bytes a character. */
+#pragma once
+
+#include "daemon/runtimes/v8/heap.h"
+
+#define V8_FIRST_NON_STRING 0x80 /* an instance type */
+
+/* Takes a run of UTF-16 units (`wide`) or of Latin-1 bytes. */
+typedef void (*V8TextVisitor)(void *context, const void *units, size_t count, bool wide);
+
+/* Visits the characters of `string` in [from, to), or up to its end. False if it is no readable string. */
+bool v8_text_visit(V8Heap *heap, uint64_t string, uint32_t from, uint32_t to, V8TextVisitor visit,
+                   void *context);
+
+/* Those characters as UTF-8, with U+FFFD for NUL and half a surrogate pair; NULL as above. */
+char *v8_text_read(V8Heap *heap, uint64_t string, uint32_t from, uint32_t to);
+
+static inline uint16_t v8_text_unit(const void *units, size_t index, bool wide)
+{
+    return wide ? ((const uint16_t *)units)[index] : ((const uint8_t *)units)[index];
+}
