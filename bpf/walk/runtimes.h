@@ -8,10 +8,13 @@
 #include "bpf/walk/cpython.h"
 #include "bpf/walk/cpython_x86_64.h"
 #include "bpf/walk/env.h"
+#include "bpf/walk/v8.h"
 
 WALK_INLINE enum walk_step walk_runtime_step(struct walk *w)
 {
     switch (w->runtime.kind) {
+    case WALK_RUNTIME_V8:
+        return v8_step(w);
     case WALK_RUNTIME_CPYTHON:
         return cpython_step(w);
     default:
@@ -22,6 +25,9 @@ WALK_INLINE enum walk_step walk_runtime_step(struct walk *w)
 WALK_INLINE void walk_runtime_finish(struct walk *w)
 {
     switch (w->runtime.kind) {
+    case WALK_RUNTIME_V8:
+        v8_finish(w);
+        break;
     case WALK_RUNTIME_CPYTHON:
         cpython_finish(w);
         break;

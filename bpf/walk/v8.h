@@ -108,7 +108,8 @@ WALK_FUNCTION(v8_note_identity)
         __u32 literal_id;
     } fields;
     if (!walk_read(w, v8->closure - V8_TAG + layout->closure_shared, &shared, sizeof shared) ||
-        !v8_is_object(shared) || !walk_read(w, shared - V8_TAG + layout->shared_script, &fields, sizeof fields) ||
+        !v8_is_object(shared) ||
+        !walk_read(w, shared - V8_TAG + layout->shared_script, &fields, sizeof fields) ||
         !v8_is_object(fields.script) || !v8_read_script_id(w, shared, fields.script))
         return 1;
 
@@ -156,7 +157,8 @@ WALK_FUNCTION(v8_note_frame)
     bool interpreted = v8_is_object(bytecode) && !(__u32)smi && offset && offset <= V8_NOTE_NUMBER;
     if (interpreted || !w->live)
         v8_add_note(w, V8_NOTE_SLOTS, interpreted ? offset : 0, bytecode, v8->closure);
-    if (v8_wants_identity(w, interpreted ? bytecode : 0) && !v8_note_identity(w) && layout->eager && !v8->always)
+    if (v8_wants_identity(w, interpreted ? bytecode : 0) && !v8_note_identity(w) && layout->eager &&
+        !v8->always)
         w->urgent = 1;
     return 0;
 }
@@ -172,7 +174,8 @@ WALK_INLINE enum walk_step v8_step(struct walk *w)
         v8->always = w->at.exact;
         v8_note_frame(w);
         if (w->at.exact && w->live && v8->isolate) {
-            __u64 grain = v8_described(w)->eager ? v8_mix(v8->salt, v8->pc / 256) : v8->pc >> V8_CODE_PAGE_SHIFT;
+            __u64 grain =
+                v8_described(w)->eager ? v8_mix(v8->salt, v8->pc / 256) : v8->pc >> V8_CODE_PAGE_SHIFT;
             walk_sighted(w, v8_mix(v8->isolate, grain));
         }
     }

@@ -1,9 +1,11 @@
 #include "daemon/runtimes/runtime.h"
 
 #include "daemon/runtimes/cpython/cpython.h"
+#include "daemon/runtimes/v8/v8.h"
 
 /* The first that recognises a file has it, so a runtime with a reader precedes its look-alikes. */
 static const RuntimeClass *const classes[] = {
+    &v8_class,
     &cpython_class,
     NULL,
 };

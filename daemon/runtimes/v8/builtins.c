@@ -1,6 +1,6 @@
 #include "daemon/runtimes/v8/builtins.h"
 
-#include "daemon/symbols/classify.h"
+#include "daemon/symbols/roles.h"
 
 #include <stdlib.h>
 
@@ -50,11 +50,6 @@ static const struct {
     {"InterpreterOnStackReplacement_ToBaseline", V8_ROLE_TENANT},
     {"BaselineLeaveFrame", V8_ROLE_TENANT},
 };
-
-static bool extent_holds(Extent extent, uint64_t address)
-{
-    return address - extent.address < extent.size;
-}
 
 /* The words of the Isolate up to its Heap, which points back at it among its first fields. */
 static GArray *read_isolate(V8Heap *heap)
@@ -130,7 +125,8 @@ static Metadata *read_metadata(const RuntimeHome *home, Extent strings, size_t c
     range.address += home->bias;
     uint64_t address = scan_for_metadata(home, memory, range, strings);
     g_autofree Metadata *rows = g_new(Metadata, count);
-    return address && memory_read(memory, address, rows, count * sizeof *rows) ? g_steal_pointer(&rows) : NULL;
+    return address && memory_read(memory, address, rows, count * sizeof *rows) ? g_steal_pointer(&rows)
+                                                                               : NULL;
 }
 
 /* The interpreter's trampoline finds the table among the isolate's external references, and so do we. */
@@ -164,9 +160,10 @@ static void list_builtins(V8Builtins *builtins, const uint64_t *entries, const M
     uint32_t handler_kind = rows[builtins->count - 1].kind;
     builtins->sorted = g_new(V8Builtin, builtins->count);
     for (uint32_t id = 0; id < builtins->count; id++)
-        builtins->sorted[id] = (V8Builtin){.offset = entries[id] - entries[builtins->first_id],
-                                           .role = rows[id].kind == handler_kind ? V8_ROLE_HANDLER : V8_ROLE_PLAIN,
-                                           .name = rows[id].name - bias};
+        builtins->sorted[id] =
+            (V8Builtin){.offset = entries[id] - entries[builtins->first_id],
+                        .role = rows[id].kind == handler_kind ? V8_ROLE_HANDLER : V8_ROLE_PLAIN,
+                        .name = rows[id].name - bias};
     qsort(builtins->sorted, builtins->count, sizeof(V8Builtin), compare_offsets);
     builtins->span = builtins->sorted[builtins->count - 1].offset + LAST_SIZE;
 }
@@ -206,11 +203,13 @@ uint64_t v8_builtins_locate(V8Builtins *builtins, const RuntimeHome *home, V8Hea
     uint64_t entry = heap->address - builtins->table_before_heap + builtins->first_id * V8_WORD, base, code;
     if (!memory_read(heap->memory, entry, &base, sizeof base))
         return 0;
-    /* An isolate with its own copy still reaches the original through Code objects that all isolates share. */
+    /* An isolate with its own copy still reaches the original through Code objects that all isolates share.
+     */
     Extent text;
     if (!builtins->original && binary_section(home->binary, ".text", &text) &&
         memory_read(heap->memory, entry + builtins->count * V8_WORD, &code, sizeof code)) {
-        uint64_t start = heap->layout->code_start ? v8_heap_field(heap, code, heap->layout->code_start) : base;
+        uint64_t start =
+            heap->layout->code_start ? v8_heap_field(heap, code, heap->layout->code_start) : base;
         if (extent_holds(text, start - home->bias))
             builtins->original = start - home->bias;
     }
@@ -226,8 +225,10 @@ static void name_builtin(V8Builtin *builtin, const RuntimeHome *home)
         if (g_pattern_match_simple(roles[i].pattern, own))
             builtin->role = roles[i].role;
     g_autofree char *name = g_strconcat("Builtins_", own, NULL);
-    FrameInfo info = {
-        .name = name, .module = binary_name(home->binary), .kind = FRAME_NATIVE, .flags = classify_native(name)};
+    FrameInfo info = {.name = name,
+                      .module = binary_name(home->binary),
+                      .kind = FRAME_NATIVE,
+                      .flags = role_of_v8_builtin(own)};
     builtin->frame = frame_ref(frame_table_intern(home->frames, &info));
 }
 
@@ -242,7 +243,8 @@ static const V8Builtin *search(V8Builtins *builtins, const RuntimeHome *home, ui
     return found;
 }
 
-const V8Builtin *v8_builtins_at(V8Builtins *builtins, const RuntimeHome *home, uint64_t base, uint64_t address)
+const V8Builtin *v8_builtins_at(V8Builtins *builtins, const RuntimeHome *home, uint64_t base,
+                                uint64_t address)
 {
     uint64_t offset = address - base;
     if (!base || offset >= builtins->span) {

@@ -35,7 +35,8 @@ GArray *v8_safepoints_read(V8Heap *heap, const V8Code *code)
     size_t rest = header.registers_size + maglev;
     size_t size = header.length * (2 * header.pc_size + header.index_size + rest);
     g_autofree uint8_t *bytes = g_malloc(size);
-    if (!size || !memory_read(heap->memory, maglev ? table + MAGLEV_HEADER_SIZE : length_at + sizeof header, bytes, size))
+    if (!size || !memory_read(heap->memory, maglev ? table + MAGLEV_HEADER_SIZE : length_at + sizeof header,
+                              bytes, size))
         return safepoints;
     for (Cursor cursor = cursor_over(bytes, size); cursor_left(&cursor); cursor_take(&cursor, rest)) {
         V8Safepoint safepoint = {.pc = cursor_uint(&cursor, header.pc_size)};
@@ -121,7 +122,8 @@ size_t v8_deopt_frames(V8Heap *heap, const V8Code *code, int32_t deopt_index,
 {
     const V8Layout *layout = heap->layout;
     V8Object data, translations, literals;
-    if (!layout->translation_operands || deopt_index < 0 || v8_object_read(heap, code->data, &data) == V8_NO_TYPE)
+    if (!layout->translation_operands || deopt_index < 0 ||
+        v8_object_read(heap, code->data, &data) == V8_NO_TYPE)
         return 0;
     int64_t entry = layout->deopt_inlinings + FIRST_ENTRY + (int64_t)deopt_index * ENTRY_SIZE;
     if (entry >= v8_smi(v8_object_word(&data, V8_ARRAY_LENGTH)))
@@ -150,8 +152,9 @@ size_t v8_deopt_frames(V8Heap *heap, const V8Code *code, int32_t deopt_index,
             return 0;
         wanted -= opcode <= LAST_SCRIPT_FRAME;
         if (opcode <= LAST_FUNCTION_FRAME)
-            frames[count++] = (V8DeoptFrame){.bytecode_offset = translation.operands[0],
-                                             .shared = v8_heap_element(heap, &literals, translation.operands[1])};
+            frames[count++] =
+                (V8DeoptFrame){.bytecode_offset = translation.operands[0],
+                               .shared = v8_heap_element(heap, &literals, translation.operands[1])};
     }
     return count;
 }

@@ -23,8 +23,8 @@ static bool decode(V8Heap *heap, Window *window, uint64_t address, ZydisDecodedI
     ZydisDecoder decoder;
     ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     size_t offset = address - window->start;
-    return ZYAN_SUCCESS(
-        ZydisDecoderDecodeInstruction(&decoder, NULL, window->bytes + offset, window->size - offset, instruction));
+    return ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, window->bytes + offset,
+                                                      window->size - offset, instruction));
 }
 
 int32_t v8_deopt_point_after(V8Heap *heap, const V8Code *code, V8Exits exits, const GArray *safepoints,

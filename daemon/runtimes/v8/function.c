@@ -25,13 +25,14 @@ static const char *const tier_names[] = {
     [V8_TIER_TURBOFAN] = "turbofan",
 };
 
-bool v8_function_identify(V8Heap *heap, uint64_t tagged, V8Object *shared, V8Object *script, uint64_t *identity)
+bool v8_function_identify(V8Heap *heap, uint64_t tagged, V8Object *shared, V8Object *script,
+                          uint64_t *identity)
 {
     if (v8_object_read(heap, tagged, shared) != heap->layout->type_shared)
         return false;
     int32_t script_id = v8_script_of(heap, shared, script);
-    *identity =
-        (uint64_t)script_id << 32 | v8_object_u32(shared, heap->layout->shared_script + V8_SHARED_SCRIPT_TO_ID);
+    *identity = (uint64_t)script_id << 32 |
+                v8_object_u32(shared, heap->layout->shared_script + V8_SHARED_SCRIPT_TO_ID);
     return script_id >= 0;
 }
 
@@ -59,7 +60,8 @@ static bool read_scope_info(V8Heap *heap, const V8Object *scope, Declaration *de
     uint32_t flags = v8_object_u32(scope, layout->scope_flags);
     uint64_t locals = (uint32_t)v8_smi(v8_object_word(scope, SCOPE_LOCAL_COUNT));
     uint64_t skipped = ((int32_t)(flags & SCOPE_TYPE_MASK) == layout->scope_module) +
-                       (locals < SCOPE_MAX_INLINE_NAMES ? locals : 1) + locals + !!(flags & SCOPE_HAS_SAVED_CLASS);
+                       (locals < SCOPE_MAX_INLINE_NAMES ? locals : 1) + locals +
+                       !!(flags & SCOPE_HAS_SAVED_CLASS);
     uint64_t words[4] = {0}, *word = words, at = layout->scope_variables + skipped * V8_WORD;
     if (at + sizeof words <= V8_HEAD_SIZE)
         memcpy(words, scope->bytes + at, sizeof words);
@@ -101,7 +103,8 @@ static char *read_name(V8Heap *heap, const Declaration *declaration)
         g_autofree char *name = v8_text_read(heap, strings[i], 0, FRAME_MAX_TEXT);
         if (name && *name)
             return g_steal_pointer(&name);
-        if (!name && v8_is_object(strings[i]) && v8_object_read(heap, strings[i], &object) < V8_FIRST_NON_STRING)
+        if (!name && v8_is_object(strings[i]) &&
+            v8_object_read(heap, strings[i], &object) < V8_FIRST_NON_STRING)
             return NULL;
     }
     return g_strdup(V8_ANONYMOUS);
@@ -204,7 +207,8 @@ int32_t v8_function_source_offset(V8Function *function, V8Heap *heap, int32_t by
         return V8_NO_OFFSET;
     if (bytecode_offset < 0)
         return function->start;
-    int32_t offset = v8_position_at(heap->layout, v8_cursor_over(function->positions), bytecode_offset, NULL).offset;
+    int32_t offset =
+        v8_position_at(heap->layout, v8_cursor_over(function->positions), bytecode_offset, NULL).offset;
     return offset == V8_NO_OFFSET ? function->start : offset;
 }
 

@@ -35,7 +35,8 @@ typedef struct {
 } V8Function;
 
 /* Reads a SharedFunctionInfo and its Script. False for any other object, and for builtins. */
-bool v8_function_identify(V8Heap *heap, uint64_t tagged, V8Object *shared, V8Object *script, uint64_t *identity);
+bool v8_function_identify(V8Heap *heap, uint64_t tagged, V8Object *shared, V8Object *script,
+                          uint64_t *identity);
 /* The BytecodeArray of a SharedFunctionInfo that has been read; false if it has none. */
 bool v8_function_bytecode(V8Heap *heap, const V8Object *shared, V8Object *bytecode);
 

@@ -62,8 +62,8 @@ uint64_t v8_heap_element(V8Heap *heap, const V8Object *array, int64_t index)
     if (index < 0 || index >= v8_smi(v8_object_word(array, V8_ARRAY_LENGTH)))
         return 0;
     uint64_t offset = V8_ARRAY_DATA + index * V8_WORD;
-    uint64_t word = offset < V8_HEAD_SIZE ? v8_object_word(array, offset)
-                                          : v8_heap_field(heap, array->tagged, offset);
+    uint64_t word =
+        offset < V8_HEAD_SIZE ? v8_object_word(array, offset) : v8_heap_field(heap, array->tagged, offset);
     return word & ~(uint64_t)WEAK_TAG;
 }
 

@@ -13,7 +13,7 @@
 typedef struct {
     const Memory *memory;
     const V8Layout *layout;
-    uint64_t address; /* of V8's own Heap */
+    uint64_t address;    /* of V8's own Heap */
     uint64_t stream_map; /* the map of what holds instructions, once some have been found */
     struct {
         uint64_t map;

@@ -99,12 +99,12 @@ static uint64_t source_checksum(void *context)
 static void start_map(V8Script *script, V8Heap *heap, const V8Object *object, MapLoader *maps, Target *target)
 {
     Checksum checksum = {.heap = heap, .script = object->tagged};
-    MapRequest request = {
-        .target = target,
-        .path = script->file,
-        .url = v8_text_read(heap, v8_object_word(object, heap->layout->script_map_url), 0, MAP_LOADER_MAX_URL),
-        .checksum = source_checksum,
-        .context = &checksum};
+    MapRequest request = {.target = target,
+                          .path = script->file,
+                          .url = v8_text_read(heap, v8_object_word(object, heap->layout->script_map_url), 0,
+                                              MAP_LOADER_MAX_URL),
+                          .checksum = source_checksum,
+                          .context = &checksum};
     script->load = map_loader_start(maps, &request);
     script->map_pending = script->load;
     v8_script_adopt_map(script);
@@ -127,7 +127,8 @@ V8Script *v8_script_new(V8Heap *heap, const V8Object *object, MapLoader *maps, T
             return script;
         }
         v8_script_free(script);
-        if (after.type != object->type || v8_object_word(&after, V8_SCRIPT_ID) != v8_object_word(object, V8_SCRIPT_ID))
+        if (after.type != object->type ||
+            v8_object_word(&after, V8_SCRIPT_ID) != v8_object_word(object, V8_SCRIPT_ID))
             break;
     }
     return NULL;

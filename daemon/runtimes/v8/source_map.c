@@ -128,7 +128,8 @@ static unsigned read_fields(JsonScan *scan, uint32_t fields[MAX_FIELDS], int *en
         fields[count++] += bits & 1 ? -(bits >> 1) : bits >> 1;
         bits = shift = 0;
     }
-    scan->failed |= shift || count == 2 || count == 3 || (*end != ',' && *end != ';' && *end != JSON_SCAN_END);
+    scan->failed |=
+        shift || count == 2 || count == 3 || (*end != ',' && *end != ';' && *end != JSON_SCAN_END);
     return count;
 }
 
@@ -191,11 +192,12 @@ static void resolve_sources(Parser *parser, GPtrArray *sources, const char *root
         if (!source)
             continue;
         bool rooted = root && !g_path_is_absolute(source) && !g_uri_peek_scheme(source);
-        g_autofree char *url = g_strconcat(rooted ? root : "", rooted && !g_str_has_suffix(root, "/") ? "/" : "",
-                                           source, NULL);
+        g_autofree char *url =
+            g_strconcat(rooted ? root : "", rooted && !g_str_has_suffix(root, "/") ? "/" : "", source, NULL);
         g_autofree char *path = source_map_path_of(url);
         g_autofree char *scheme = g_uri_parse_scheme(path);
-        g_autofree char *absolute = parser->folder && !scheme ? g_canonicalize_filename(path, parser->folder) : NULL;
+        g_autofree char *absolute =
+            parser->folder && !scheme ? g_canonicalize_filename(path, parser->folder) : NULL;
         sources->pdata[i] = keep(parser, absolute ? absolute : path);
     }
 }
@@ -277,7 +279,8 @@ static void parse_sections(Parser *parser)
         Section *section = &g_array_index(sections, Section, index);
         section->line = line;
         section->column = column;
-        parser->scan.failed |= index && place_key(line, column) < place_key(section[-1].line, section[-1].column);
+        parser->scan.failed |=
+            index && place_key(line, column) < place_key(section[-1].line, section[-1].column);
     }
 }
 
@@ -295,7 +298,8 @@ SourceMap *source_map_parse(FILE *file, const char *folder, GError **error)
     g_array_set_clear_func(map->sections, section_clear);
     map->strings = g_string_chunk_new(MAX_TEXT);
     g_autoptr(GString) text = g_string_new(NULL);
-    Parser parser = {.scan = {.file = file, .left = SOURCE_MAP_MAX_BYTES}, .map = map, .folder = folder, .text = text};
+    Parser parser = {
+        .scan = {.file = file, .left = SOURCE_MAP_MAX_BYTES}, .map = map, .folder = folder, .text = text};
     skip_preamble(&parser.scan);
     parse_map(&parser, true);
     if (!parser.scan.failed)
@@ -303,7 +307,8 @@ SourceMap *source_map_parse(FILE *file, const char *folder, GError **error)
     if (!parser.scan.left || parser.kept > SOURCE_MAP_MAX_KEPT)
         error_set(error, "it is too large");
     else
-        error_set(error, "it is malformed near byte %" G_GUINT64_FORMAT, SOURCE_MAP_MAX_BYTES - parser.scan.left);
+        error_set(error, "it is malformed near byte %" G_GUINT64_FORMAT,
+                  SOURCE_MAP_MAX_BYTES - parser.scan.left);
     return NULL;
 }
 
@@ -365,9 +370,10 @@ bool source_map_find(const SourceMap *map, uint32_t line, uint32_t column, Sourc
     line -= section->line;
     column -= line ? 0 : section->column;
     Segment segment = find_segment(section, line, column);
-    *place = (SourceMapPlace){.file = string_at(section->sources, segment.source),
-                              .line = segment.source_line,
-                              .name = segment.column == column ? string_at(section->names, segment.name) : NULL};
+    *place =
+        (SourceMapPlace){.file = string_at(section->sources, segment.source),
+                         .line = segment.source_line,
+                         .name = segment.column == column ? string_at(section->names, segment.name) : NULL};
     return segment.line == line && place->file;
 }
 

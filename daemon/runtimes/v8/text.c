@@ -13,7 +13,7 @@ enum {
 
     /* Offsets. */
     LENGTH = 12,
-    FIRST = 16, /* the characters, a cons's first half, a slice's parent or a thin string's original */
+    FIRST = 16,  /* the characters, a cons's first half, a slice's parent or a thin string's original */
     SECOND = 24, /* a cons's second half, a slice's offset, or an external string's characters */
 
     MAX_PIECES = 1024,

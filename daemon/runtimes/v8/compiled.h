@@ -1,0 +1,47 @@
+/* One piece of machine code that has been read: the frames for each address in it. */
+#pragma once
+
+#include "daemon/runtimes/v8/catalog.h"
+#include "daemon/runtimes/v8/code.h"
+
+#define V8_NAME_REGEXP "[regexp]"
+#define V8_NAME_WASM "[wasm]"
+
+typedef struct {
+    V8Function *function;
+    V8Position call; /* where in which of the code's functions it was inlined */
+} V8Inlined;
+
+typedef struct {
+    V8Code code;
+    /* It is known to have been at this address from the first of these epochs, in which it was read, to
+     * the last; and `code` points to where its objects were in `current`. */
+    int64_t first, last;
+    uint64_t current;
+
+    V8Function *function; /* NULL if it is not JavaScript */
+    V8Inlined *inlined;
+    uint32_t inlined_count;
+    GBytes *table;    /* source positions, or Sparkplug's bytecode offsets */
+    GBytes *bytecode; /* Sparkplug's, once its function has positions */
+    V8Sites sites;
+    bool used;
+} V8Compiled;
+
+/* NULL if it cannot be read. Code without deoptimisation data does not say whose it is: for that,
+ * `function` is the one that the sample found in its frame. */
+V8Compiled *v8_compiled_new(V8Catalog *catalog, const V8Code *code, V8Function *function);
+void v8_compiled_free(V8Compiled *compiled);
+size_t v8_compiled_size(const V8Compiled *compiled);
+
+/* Does this kind of code depend on the frame to say whose it is? */
+bool v8_code_is_anonymous(const V8Code *code);
+/* Is the same code still in place? Updates `code` and `current`. */
+bool v8_compiled_refresh(V8Compiled *compiled, V8Heap *heap);
+
+/* `offset` counts from the code's start: where it was interrupted, or else a return address. */
+V8Site v8_compiled_site(V8Compiled *compiled, V8Catalog *catalog, const V8BytecodeSizes *sizes,
+                        uint32_t offset, bool is_return);
+/* The frames, innermost first, for a position that the code records. Returns how many; 0 if it is bad. */
+size_t v8_compiled_frames(const V8Compiled *compiled, FrameTable *table, V8Position position, Frame **frames,
+                          size_t limit);
