@@ -32,7 +32,21 @@ struct __attribute__((may_alias)) v8_walk {
     __u64 is_script; /* out: it looked like a JavaScript frame */
 
     __u64 search; /* where the search for a lost chain goes on; 0 while there is a chain */
+
+    /* Reads land here: all the walker's functions together have only 512 bytes of stack. */
+    union {
+        __u64 word;
+        __u32 heap[V8_STATE_TO_COUNT_MAX / sizeof(__u32) + 1];
+        __u64 script[V8_SCRIPT_ID / WALK_WORD + 1];
+        struct {
+            __u64 script;
+            __u8 between[V8_SHARED_SCRIPT_TO_ID - WALK_WORD];
+            __u32 literal_id;
+        } shared;
+    } read;
 };
+
+_Static_assert(sizeof(struct v8_walk) <= sizeof(((struct walk *)0)->scratch), "it must fit");
 
 WALK_INLINE struct v8_walk *v8_walk(struct walk *w)
 {
@@ -46,7 +60,7 @@ WALK_INLINE const struct v8_description *v8_described(struct walk *w)
 
 WALK_INLINE __u64 v8_mix(__u64 hash, __u64 value)
 {
-    hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
+    hash = walk_mix(hash ^ value);
     return hash ^ (hash >> 32);
 }
 
@@ -55,25 +69,30 @@ WALK_INLINE void v8_add_note(struct walk *w, enum v8_note_kind kind, __u32 numbe
     walk_add_note(w, v8_walk(w)->fp, (__u32)kind << V8_NOTE_SHIFT | (number & V8_NOTE_NUMBER), first, second);
 }
 
+/* Returns 0 if it cannot be read. */
+WALK_INLINE __u64 v8_word(struct walk *w, __u64 address)
+{
+    struct v8_walk *v8 = v8_walk(w);
+    return walk_read(w, address, &v8->read.word, sizeof v8->read.word) ? v8->read.word : 0;
+}
+
 /* Finds the heap through the header of the page that the closure is on. */
 WALK_FUNCTION(v8_note_heap)
 {
     const struct v8_description *layout = v8_described(w);
     struct v8_walk *v8 = v8_walk(w);
-    __u64 metadata = v8->closure & ~(V8_PAGE_SIZE - 1), heap;
-    __u32 fields[V8_STATE_TO_COUNT_MAX / sizeof(__u32) + 1];
-    if (layout->page_metadata && !walk_read(w, metadata + layout->page_metadata, &metadata, sizeof metadata))
-        return 1;
-    if (!walk_read(w, metadata + layout->metadata_heap, &heap, sizeof heap) ||
-        !walk_read(w, heap + layout->heap_state, fields, sizeof fields))
+    __u64 page = v8->closure & ~(V8_PAGE_SIZE - 1);
+    __u64 metadata = layout->page_metadata ? v8_word(w, page + layout->page_metadata) : page;
+    __u64 heap = v8_word(w, metadata + layout->metadata_heap);
+    if (!heap || !walk_read(w, heap + layout->heap_state, v8->read.heap, sizeof v8->read.heap))
         return 1;
 
     __u64 index = layout->heap_state_to_count / sizeof(__u32);
     WALK_OPAQUE(index);
-    if (index >= sizeof fields / sizeof fields[0])
+    if (index > V8_STATE_TO_COUNT_MAX / sizeof(__u32))
         return 1;
-    __u64 epoch = v8_epoch_of(fields[0], fields[index]);
-    v8->isolate = v8_mix(v8_mix(w->tid, heap), w->image) | 1;
+    __u64 epoch = v8_epoch_of(v8->read.heap[0], v8->read.heap[index]);
+    v8->isolate = v8_mix(w->tid, heap) | 1;
     v8->salt = v8_mix(v8_mix(v8->isolate, epoch), layout->generation);
     v8->ending = epoch & V8_EPOCH_ENDING;
     v8_add_note(w, V8_NOTE_HEAP, w->tid, heap, epoch | (w->live ? 0 : V8_EPOCH_LATE));
@@ -83,14 +102,14 @@ WALK_FUNCTION(v8_note_heap)
 WALK_INLINE bool v8_read_script_id(struct walk *w, __u64 shared, __u64 script)
 {
     struct v8_walk *v8 = v8_walk(w);
-    __u64 fields[V8_SCRIPT_ID / WALK_WORD + 1];
+    __u64 *fields = v8->read.script;
     if (script == v8->script)
         return true;
-    if (!walk_read(w, script - V8_TAG, fields, sizeof fields))
+    if (!walk_read(w, script - V8_TAG, fields, sizeof v8->read.script))
         return false;
     /* Before V8 12, a debugger or coverage puts a DebugInfo between a function and its script. */
     if (fields[V8_DEBUG_INFO_SHARED / WALK_WORD] == shared &&
-        !walk_read(w, fields[V8_DEBUG_INFO_SCRIPT / WALK_WORD] - V8_TAG, fields, sizeof fields))
+        !walk_read(w, fields[V8_DEBUG_INFO_SCRIPT / WALK_WORD] - V8_TAG, fields, sizeof v8->read.script))
         return false;
     v8->script = script;
     v8->script_id = fields[V8_SCRIPT_ID / WALK_WORD] >> V8_SMI_SHIFT;
@@ -101,19 +120,15 @@ WALK_FUNCTION(v8_note_identity)
 {
     const struct v8_description *layout = v8_described(w);
     struct v8_walk *v8 = v8_walk(w);
-    __u64 shared;
-    struct {
-        __u64 script;
-        __u8 between[V8_SHARED_SCRIPT_TO_ID - WALK_WORD];
-        __u32 literal_id;
-    } fields;
-    if (!walk_read(w, v8->closure - V8_TAG + layout->closure_shared, &shared, sizeof shared) ||
-        !v8_is_object(shared) ||
-        !walk_read(w, shared - V8_TAG + layout->shared_script, &fields, sizeof fields) ||
-        !v8_is_object(fields.script) || !v8_read_script_id(w, shared, fields.script))
+    __u64 shared = v8_word(w, v8->closure - V8_TAG + layout->closure_shared);
+    if (!v8_is_object(shared) ||
+        !walk_read(w, shared - V8_TAG + layout->shared_script, &v8->read.shared, sizeof v8->read.shared))
+        return 1;
+    __u64 identity = v8->read.shared.literal_id, script = v8->read.shared.script;
+    if (!v8_is_object(script) || !v8_read_script_id(w, shared, script))
         return 1;
 
-    __u64 identity = v8->script_id << 32 | fields.literal_id;
+    identity |= v8->script_id << 32;
     v8->identities++;
     v8_add_note(w, V8_NOTE_IDENTITY, 0, shared, identity);
     /* The top of the stack wanders through builtins; a return address on a new page is new code. */
