@@ -109,7 +109,8 @@ static uint32_t find_break(const Weave *weave)
     bool innermost = true;
     for (uint32_t i = 0; i < weave->depth; i++) {
         const Slot *slot = &weave->slots[i];
-        if (slot->role == ROLE_UNNAMED && !complete && trace->end == WALK_WHOLE && i >= past_calls)
+        bool may_be_eval_loop = slot->role == ROLE_UNNAMED && i >= past_calls && i + 1 < weave->depth;
+        if (may_be_eval_loop && !complete && trace->end == WALK_WHOLE)
             return i;
         if (slot->role != ROLE_EVAL_LOOP)
             continue;
