@@ -40,8 +40,7 @@ static const char configure_connection[] =
     "PRAGMA synchronous = NORMAL;"
     "PRAGMA secure_delete = OFF;"
     "PRAGMA temp_store = MEMORY;"
-    "PRAGMA cache_size = 96;"
-    "PRAGMA journal_size_limit = 0;";
+    "PRAGMA cache_size = 96;";
 /* clang-format on */
 
 struct Db {
@@ -108,12 +107,20 @@ static void disconnect(Db *db)
     db->has_schema = false;
 }
 
+/* The commit stands whether this works or not. It cannot while a query reads the log, or the disk is full. */
+static int on_commit(void *context G_GNUC_UNUSED, sqlite3 *handle, const char *name, int pages)
+{
+    if (pages >= DB_LOG_BYTES / DB_PAGE_BYTES)
+        sqlite3_wal_checkpoint_v2(handle, name, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+    return SQLITE_OK;
+}
+
 static void connect_file(Db *db)
 {
     note_result(db, sqlite3_open_v2(db->path, &db->handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, VFS));
     execute(db, configure_connection);
     if (!db->failure)
-        sqlite3_wal_autocheckpoint(db->handle, DB_LOG_BYTES / DB_PAGE_BYTES);
+        sqlite3_wal_hook(db->handle, on_commit, NULL);
 }
 
 /* History is private, and SQLite gives the log the mode of the file. */

@@ -108,7 +108,8 @@ static void add_stack(void *context, const Stack *stack)
     for (uint32_t i = callers; i < stack->depth; i++)
         path[i] = merger->source[stack->frames[i]].exact;
     merger->callers = callers;
-    tree_add(&merger->tree, merger->root, path, stack->depth, stack->amount);
+    bool place_only = merger->pruning && merger->limits.keep_leaf;
+    tree_add(&merger->tree, merger->root, path, place_only ? callers + 1 : stack->depth, stack->amount);
     if (merger->pruning && tree_bytes(&merger->tree) > TREE_MAX_BYTES)
         prune(merger, TREE_RELIEF_COST);
 }

@@ -143,7 +143,7 @@ static uint64_t stack_budget(const Upkeep *upkeep, unsigned level, const GArray 
     return 1 + share_bytes(upkeep, PART_STACKS, level) * ((double)MAX(length, 0) / lifetime);
 }
 
-static bool coarsen_stacks(Upkeep *upkeep, unsigned level, bool prune)
+bool upkeep_coarsen_stacks(Upkeep *upkeep, unsigned level, bool prune)
 {
     g_autoptr(GArray) windows = window_array_new();
     uint64_t bytes = find_mergeable(upkeep, PART_STACKS, level,
@@ -178,7 +178,7 @@ static bool age(Upkeep *upkeep)
             drop_family(upkeep, PART_FUNCTIONS, level, before))
             return true;
         if (is_due(upkeep, PART_STACKS, level, before))
-            return coarsen_stacks(upkeep, level, false);
+            return upkeep_coarsen_stacks(upkeep, level, false);
     }
     return false;
 }
@@ -245,7 +245,7 @@ static bool shrink_tier(Upkeep *upkeep, Part part, unsigned level, bool even_unf
 {
     bool top = level >= top_level(upkeep);
     if (part == PART_STACKS)
-        return top ? fold(upkeep, part, STACK_FOLDS - 1, NULL) : coarsen_stacks(upkeep, level, true);
+        return top ? fold(upkeep, part, STACK_FOLDS - 1, NULL) : upkeep_coarsen_stacks(upkeep, level, true);
     return drop_family(upkeep, part, level, INT64_MAX) ||
            (even_unfinished && !top && sum_up_level(upkeep, part, level));
 }

@@ -29,3 +29,5 @@ typedef enum {
 
 /* Needs that nothing is unsaved. */
 UpkeepState upkeep_step(Upkeep *upkeep, GError **error);
+/* One of the things that a step does, inside a transaction: merges a level's oldest stacks into the next. */
+bool upkeep_coarsen_stacks(Upkeep *upkeep, unsigned level, bool prune);

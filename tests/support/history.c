@@ -1,20 +1,28 @@
 #include "tests/support/history.h"
 
+#include "proto/reducer.h"
+#include "tests/support/unit.h"
+
 #include <glib/gstdio.h>
 #include <inttypes.h>
 
 #define ANSWER_DEADLINE_US (120 * G_USEC_PER_SEC)
 
-History *history_new(void)
+History *history_new_in(const char *parent)
 {
     History *history = g_new0(History, 1);
-    history->directory = g_dir_make_tmp("profd-history-XXXXXX", NULL);
+    history->directory = g_mkdtemp(g_build_filename(parent, "profd-history-XXXXXX", NULL));
     if (!history->directory || sd_event_new(&history->loop) < 0)
         g_error("cannot set up a history");
     history->frames = frame_table_new();
     history->settings = (StoreSettings){7 * NS_PER_DAY, 1 << 30, HISTORY_HZ, 4};
     history->now_ns = HISTORY_START_NS;
     return history;
+}
+
+History *history_new(void)
+{
+    return history_new_in("/dev/shm");
 }
 
 void history_free(History *history)
@@ -39,6 +47,14 @@ void history_open(History *history)
     history->store =
         store_open(history->loop, history->directory, &history->settings, history->now_ns, &error);
     g_assert_no_error(error);
+}
+
+History *history_open_with_truth(void)
+{
+    History *history = history_new();
+    history->truth = profile_new();
+    history_open(history);
+    return history;
 }
 
 void history_close(History *history)
@@ -104,6 +120,16 @@ void history_add_stack(History *history, Sample sample, const char *stack)
         frames[i] = frame_table_intern(history->frames, &(FrameInfo){.name = names[sample.depth - 1 - i]});
     sample.frames = frames;
     history_add(history, sample);
+}
+
+void history_burn(History *history, int64_t duration_ns, const char *stack)
+{
+    g_autoptr(Origin) origin = history_origin(7, "burner");
+    int64_t period = NS_PER_SECOND / history->settings.hz;
+    for (int64_t i = 0; i < duration_ns / period; i++) {
+        history_add_stack(history, (Sample){.origin = origin}, stack);
+        history_wait(history, period);
+    }
 }
 
 void history_wait(History *history, int64_t duration_ns)
@@ -185,13 +211,29 @@ static int compare_lines(const void *left, const void *right)
     return strcmp(*(char *const *)left, *(char *const *)right);
 }
 
-char *profile_dump(const Profile *profile)
+/* Equal for equal profiles. */
+static char *profile_dump(const Profile *profile)
 {
     g_auto(GStrv) lines = g_new0(char *, profile->entries.count + 1);
     for (uint32_t i = 0; i < profile->entries.count; i++)
         lines[i] = describe_entry(profile, profile_entry(profile, i));
     qsort(lines, profile->entries.count, sizeof *lines, compare_lines);
     return g_strjoinv("\n", lines);
+}
+
+void history_check(History *history, Query query)
+{
+    g_autoptr(Profile) answer = history_ask(history, query);
+    g_autoptr(Profile) expected = profile_reduce(history->truth, &query);
+    g_autofree char *answer_text = profile_dump(answer), *expected_text = profile_dump(expected);
+    assert_true(expected->entries.count > 0);
+    size_t same = 0;
+    while (answer_text[same] && answer_text[same] == expected_text[same])
+        same++;
+    same -= MIN(same, 100); /* a failure then shows the place */
+    assert_string_equal(answer_text + same, expected_text + same);
+    assert_int_equal(answer->coverage.selected.count, expected->coverage.selected.count);
+    assert_int_equal(answer->coverage.selected.weight_ns, expected->coverage.selected.weight_ns);
 }
 
 Entry profile_find_leaf(const Profile *profile, const char *name)

@@ -1,11 +1,6 @@
 /* What the store answers. The expected answers come from reducing a plain profile of the same samples. */
-#include "proto/reducer.h"
 #include "tests/support/random_load.h"
 #include "tests/support/unit.h"
-
-#define AT(seconds) (HISTORY_START_NS + (int64_t)((seconds)*1000) * (NS_PER_SECOND / 1000))
-#define SECONDS(count) ((count)*NS_PER_SECOND)
-#define VALUES(...) ((char *[]){__VA_ARGS__, NULL})
 
 static const Query questions[] = {
     {.group = GROUP_STACK, .keep = KEEP_ALL, .types = QUERY_ALL_TYPES},
@@ -34,47 +29,13 @@ static const Query questions[] = {
     {.group = GROUP_LABEL, .group_label = "parity"},
 };
 
-static void check_answer(History *history, Query query)
-{
-    g_autoptr(Profile) answer = history_ask(history, query);
-    g_autoptr(Profile) expected = profile_reduce(history->truth, &query);
-    g_autofree char *answer_text = profile_dump(answer), *expected_text = profile_dump(expected);
-    assert_true(expected->entries.count > 0);
-    size_t same = 0;
-    while (answer_text[same] && answer_text[same] == expected_text[same])
-        same++;
-    same -= MIN(same, 100); /* a failure then shows the place */
-    assert_string_equal(answer_text + same, expected_text + same);
-    assert_int_equal(answer->coverage.selected.count, expected->coverage.selected.count);
-    assert_int_equal(answer->coverage.selected.weight_ns, expected->coverage.selected.weight_ns);
-}
-
 static void check_answers(History *history, int64_t since_ns, int64_t until_ns)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(questions); i++) {
         Query query = questions[i];
         query.since_ns = since_ns;
         query.until_ns = until_ns;
-        check_answer(history, query);
-    }
-}
-
-static History *open_history(void)
-{
-    History *history = history_new();
-    history->truth = profile_new();
-    history_open(history);
-    return history;
-}
-
-/* One sample every period. */
-static void burn(History *history, int64_t duration_ns, const char *stack)
-{
-    g_autoptr(Origin) origin = history_origin(7, "burner");
-    int64_t period = NS_PER_SECOND / history->settings.hz;
-    for (int64_t i = 0; i < duration_ns / period; i++) {
-        history_add_stack(history, (Sample){.origin = origin}, stack);
-        history_wait(history, period);
+        history_check(history, query);
     }
 }
 
@@ -91,7 +52,7 @@ static Period covered(const Profile *profile)
 
 TEST(answers_hold_the_newest_samples)
 {
-    g_autoptr(History) history = open_history();
+    g_autoptr(History) history = history_open_with_truth();
     g_autoptr(RandomLoad) load = random_load_new(history, 1);
     random_load_run(load, SECONDS(3), 2000);
     check_answers(history, AT(0), 0);
@@ -99,7 +60,7 @@ TEST(answers_hold_the_newest_samples)
 
 TEST(answers_are_exact_across_levels_and_restarts)
 {
-    g_autoptr(History) history = open_history();
+    g_autoptr(History) history = history_open_with_truth();
     g_autoptr(RandomLoad) load = random_load_new(history, 2);
     random_load_run(load, SECONDS(4000), 2000);
     history_close(history);
@@ -114,7 +75,7 @@ TEST(answers_are_exact_across_levels_and_restarts)
 
 TEST(coarsening_after_two_days_loses_nothing_but_resolution)
 {
-    g_autoptr(History) history = open_history();
+    g_autoptr(History) history = history_open_with_truth();
     g_autoptr(RandomLoad) load = random_load_new(history, 3);
     random_load_run(load, SECONDS(600), 3000);
     Query moment = {.since_ns = AT(70), .until_ns = AT(80)};
@@ -134,8 +95,8 @@ TEST(coarsening_after_two_days_loses_nothing_but_resolution)
 
 TEST(a_period_is_widened_to_whole_windows_and_says_so)
 {
-    g_autoptr(History) history = open_history();
-    burn(history, SECONDS(23), "main");
+    g_autoptr(History) history = history_open_with_truth();
+    history_burn(history, SECONDS(23), "main");
     g_autoptr(Profile) past = history_ask(history, (Query){.since_ns = AT(7), .until_ns = AT(11)});
     assert_period(covered(past), AT(5), AT(15));
     assert_int_equal(past->coverage.selected.count, 10 * HISTORY_HZ);
@@ -149,10 +110,10 @@ TEST(a_period_is_widened_to_whole_windows_and_says_so)
 
 TEST(an_answer_about_the_past_does_not_change)
 {
-    g_autoptr(History) history = open_history();
-    burn(history, SECONDS(2), "main");
+    g_autoptr(History) history = history_open_with_truth();
+    history_burn(history, SECONDS(2), "main");
     uint64_t first = history_count(history, AT(0), AT(1.5));
-    burn(history, SECONDS(130), "main");
+    history_burn(history, SECONDS(130), "main");
     history_close(history);
     history_open(history);
     assert_int_equal(history_count(history, AT(0), AT(1.5)), first);
@@ -160,14 +121,14 @@ TEST(an_answer_about_the_past_does_not_change)
 
 TEST(downtime_is_a_gap_and_idleness_is_not)
 {
-    g_autoptr(History) history = open_history();
-    burn(history, SECONDS(2), "main");
+    g_autoptr(History) history = history_open_with_truth();
+    history_burn(history, SECONDS(2), "main");
     history_wait(history, SECONDS(100));
     history_close(history);
     history->now_ns = AT(200);
     history_open(history);
     history_wait(history, SECONDS(47));
-    burn(history, SECONDS(1), "main");
+    history_burn(history, SECONDS(1), "main");
 
     g_autoptr(Profile) all = history_ask(history, (Query){.since_ns = AT(-1000), .until_ns = AT(1000)});
     assert_period(covered(all), AT(0), AT(248));
@@ -184,7 +145,7 @@ TEST(downtime_is_a_gap_and_idleness_is_not)
 
 TEST(lost_samples_count_in_their_period)
 {
-    g_autoptr(History) history = open_history();
+    g_autoptr(History) history = history_open_with_truth();
     SampleSink sink = store_sink(history->store);
     history_wait(history, SECONDS(6));
     sink.lose(sink.context, history->now_ns, 42);
@@ -199,11 +160,11 @@ TEST(lost_samples_count_in_their_period)
 
 TEST(a_change_of_rate_keeps_cpu_time_true)
 {
-    g_autoptr(History) history = open_history();
-    burn(history, SECONDS(2), "main;slow");
+    g_autoptr(History) history = history_open_with_truth();
+    history_burn(history, SECONDS(2), "main;slow");
     history->settings.hz = 1000;
     store_configure(history->store, &history->settings);
-    burn(history, SECONDS(1), "main;fast");
+    history_burn(history, SECONDS(1), "main;fast");
     history_wait(history, SECONDS(120));
     g_autoptr(Profile) top = history_ask(history, (Query){.group = GROUP_FUNCTION});
     assert_int_equal(profile_find_leaf(top, "slow").self.weight_ns, SECONDS(2));
@@ -215,7 +176,7 @@ TEST(a_change_of_rate_keeps_cpu_time_true)
 
 TEST(pauses_keep_their_times_and_summed_ones_their_tail)
 {
-    g_autoptr(History) history = open_history();
+    g_autoptr(History) history = history_open_with_truth();
     g_autoptr(Origin) origin = history_origin(7, "node");
     const unsigned count = 5000;
     for (unsigned i = 0; i < count; i++) { /* 1 us to 5 ms, shuffled, and one of 80 ms */
@@ -226,7 +187,7 @@ TEST(pauses_keep_their_times_and_summed_ones_their_tail)
         history_wait(history, NS_PER_SECOND / 10);
     }
     Query query = {1 << SAMPLE_GC, AT(0), .group = GROUP_PROCESS, .step_ns = QUERY_EXACT_TIMES};
-    check_answer(history, query);
+    history_check(history, query);
 
     history_wait(history, 3 * NS_PER_HOUR);
     g_autoptr(Profile) summed = history_ask(history, query);
@@ -247,7 +208,7 @@ TEST(pauses_keep_their_times_and_summed_ones_their_tail)
 
 TEST(estimates_are_called_estimates)
 {
-    g_autoptr(History) history = open_history();
+    g_autoptr(History) history = history_open_with_truth();
     g_autoptr(Origin) origin = history_origin(7, "node");
     history_add_stack(history, (Sample){SAMPLE_DEOPT, .count = 40, .detail = "wrong map", .origin = origin},
                       "f");
@@ -285,8 +246,8 @@ static void count_answer(void *context, Profile *profile, const GError *error)
 
 TEST(cancelled_queries_get_no_answer)
 {
-    g_autoptr(History) history = open_history();
-    burn(history, SECONDS(1), "main");
+    g_autoptr(History) history = history_open_with_truth();
+    history_burn(history, SECONDS(1), "main");
     unsigned answers = 0, unwanted = 0;
     for (unsigned i = 0; i < 20; i++) {
         store_query_cancel(store_query(history->store, &(Query){0}, count_answer, &unwanted));
