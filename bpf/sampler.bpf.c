@@ -110,7 +110,7 @@ WALK_FUNCTION(walk_user_stack)
 WALK_INLINE void take_user_stack(struct workspace *s, struct task_struct *task)
 {
     struct walk *w = &s->walk;
-    bool walkable = read_user_registers(task, w);
+    bool walkable = read_user_registers(w);
     w->tid = own_pid(task);
     w->image = s->record.image;
     w->live = 1;

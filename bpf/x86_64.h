@@ -22,9 +22,11 @@ WALK_INLINE __u64 interrupted_pc(const void *context)
     return ((const struct saved_registers *)context)->ip;
 }
 
-/* Returns false for 32-bit code, which the walker cannot follow. */
-WALK_INLINE bool read_user_registers(struct task_struct *task, struct walk *w)
+/* Returns 0 for 32-bit code, which the walker cannot follow. A function of its own, so that its large frame
+ * is not on the BPF stack during the walk. */
+WALK_FUNCTION(read_user_registers)
 {
+    struct task_struct *task = bpf_get_current_task_btf();
     struct saved_registers s;
     bpf_probe_read_kernel(&s, sizeof s, (void *)bpf_task_pt_regs(task));
     __u64 *r = w->top.r;

@@ -24,6 +24,7 @@ struct ProcessTable {
 
 typedef struct {
     char comm[PROCESS_COMM_SIZE];
+    bool is_zombie;
     pid_t parent;
     int64_t started_ns;
 } Stat;
@@ -38,6 +39,7 @@ static bool read_stat(Target *target, Stat *stat)
     *close = '\0';
     g_strlcpy(stat->comm, open + 1, sizeof stat->comm);
     char *rest = close + 2;
+    stat->is_zombie = *rest == 'Z';
     for (int index = 0; rest && index <= STAT_START_TIME; index++) {
         int64_t number = g_ascii_strtoll(strsep(&rest, " "), NULL, 10);
         if (index == STAT_PARENT)
@@ -62,13 +64,34 @@ static void drop(ProcessTable *table, Process *process)
     g_free(process);
 }
 
-static Process *process_new(pid_t pid, pid_t reached_through)
+static Process *process_new(pid_t pid)
 {
     Process *process = g_new0(Process, 1);
     process->pid = pid;
-    process->target = target_new(reached_through);
+    process->target = target_new(pid);
     maps_init(&process->maps);
     return process;
+}
+
+static void mark_exited(Process *process, uint64_t time_ns)
+{
+    process->exited_ns = time_ns;
+    target_retire(process->target);
+}
+
+/* A process that has no thread left has no root. Nor has one that is not there. */
+static void check_on(Process *process, uint64_t time_ns)
+{
+    g_autofree char *root = target_read_link(process->target, "root");
+    if (!root)
+        mark_exited(process, time_ns);
+}
+
+bool process_has_exited(Process *process)
+{
+    if (process->may_be_gone && !process->exited_ns)
+        check_on(process, clock_now_ns(CLOCK_MONOTONIC));
+    return process->exited_ns != 0;
 }
 
 /* Takes the place of whatever had its PID. */
@@ -134,25 +157,24 @@ static Process *parent_of(ProcessTable *table, const Process *process)
                : NULL;
 }
 
-static Process *adopt(ProcessTable *table, pid_t pid, pid_t reached_through, unsigned generations)
+static Process *adopt(ProcessTable *table, pid_t pid, unsigned generations)
 {
-    Process *process = process_new(pid, reached_through);
+    Process *process = process_new(pid);
     Stat stat = {0};
-    g_autoptr(Target) first_thread = target_new(pid);
-    if (!read_stat(first_thread, &stat)) {
-        process->exited_ns = clock_now_ns(CLOCK_MONOTONIC);
-        target_retire(process->target);
-    }
+    /* Most are adopted as somebody's ancestor, and are not worth a descriptor. */
+    g_autoptr(Target) glance = target_new(pid);
+    if (!read_stat(glance, &stat))
+        mark_exited(process, clock_now_ns(CLOCK_MONOTONIC));
+    process->may_be_gone = stat.is_zombie;
     memcpy(process->comm, stat.comm, sizeof process->comm);
     process->parent = stat.parent;
     process->started_ns = stat.started_ns ? stat.started_ns : clock_now_ns(CLOCK_REALTIME);
-    g_autofree char *executable =
-        target_read_link(reached_through == pid ? first_thread : process->target, "exe");
+    g_autofree char *executable = target_read_link(glance, "exe");
     process->executable = executable ? g_ref_string_new_intern(executable) : NULL;
     enter(table, process);
 
     if (stat.parent > 0 && generations > 0 && !process_table_find(table, stat.parent))
-        adopt(table, stat.parent, stat.parent, generations - 1);
+        adopt(table, stat.parent, generations - 1);
     const Process *parent = parent_of(table, process);
     process->recorded = parent ? parent->recorded : 0;
     return process;
@@ -161,20 +183,20 @@ static Process *adopt(ProcessTable *table, pid_t pid, pid_t reached_through, uns
 Process *process_table_get(ProcessTable *table, pid_t pid)
 {
     Process *process = process_table_find(table, pid);
-    return process ? process : adopt(table, pid, pid, MAX_ANCESTORS);
+    return process ? process : adopt(table, pid, MAX_ANCESTORS);
 }
 
-Process *process_table_readopt(ProcessTable *table, Process *process, pid_t tid)
+Process *process_table_readopt(ProcessTable *table, Process *process)
 {
     uint32_t recorded = process->recorded | process->recorded_after_exec;
-    process = adopt(table, process->pid, tid, MAX_ANCESTORS);
+    process = adopt(table, process->pid, MAX_ANCESTORS);
     process->recorded |= recorded;
     return process;
 }
 
 static Process *apply_fork(ProcessTable *table, const ProcessEvent *event)
 {
-    Process *child = process_new(event->pid, event->pid);
+    Process *child = process_new(event->pid);
     child->parent = event->parent;
     child->started_ns = (int64_t)event->time_ns + clock_to_wall_ns(CLOCK_MONOTONIC);
     const Process *parent = event->parent > 0 ? process_table_get(table, event->parent) : NULL;
@@ -192,7 +214,7 @@ static Process *apply_fork(ProcessTable *table, const ProcessEvent *event)
 static Process *apply_exec(ProcessTable *table, const ProcessEvent *event)
 {
     const Process *before = process_table_get(table, event->pid);
-    Process *after = process_new(event->pid, event->pid);
+    Process *after = process_new(event->pid);
     after->parent = before->parent;
     after->started_ns = before->started_ns;
     after->recorded = before->recorded | before->recorded_after_exec;
@@ -231,8 +253,8 @@ Process *process_table_apply(ProcessTable *table, const ProcessEvent *event, Map
         memcpy(process->comm, event->comm, sizeof process->comm);
         g_clear_pointer(&process->origin, origin_unref);
     } else if (event->kind == PROCESS_EXITED) {
-        process->exited_ns = event->time_ns;
-        target_retire(process->target);
+        process->may_be_gone = true;
+        check_on(process, event->time_ns);
     }
     return process;
 }
@@ -271,21 +293,14 @@ Origin *process_table_origin(ProcessTable *table, Process *process)
     return origin_of(table, process, ancestor ? origin_of(table, ancestor, NULL) : NULL);
 }
 
-static bool is_still_there(const Process *process)
-{
-    g_autoptr(Target) target = target_new(process->pid);
-    Stat stat = {0};
-    return read_stat(target, &stat);
-}
-
 void process_table_reap(ProcessTable *table, uint64_t time_ns)
 {
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, table->processes);
     for (Process *process; g_hash_table_iter_next(&iterator, NULL, (gpointer *)&process);) {
-        if (table->missed_events && !process->exited_ns && !is_still_there(process))
-            process->exited_ns = time_ns;
-        if (process->exited_ns && process->exited_ns < time_ns) {
+        if (table->missed_events && !process->exited_ns)
+            check_on(process, clock_now_ns(CLOCK_MONOTONIC));
+        if (process_has_exited(process) && process->exited_ns < time_ns) {
             g_hash_table_iter_remove(&iterator);
             drop(table, process);
         }

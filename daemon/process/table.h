@@ -18,6 +18,7 @@ struct Process {
     Maps maps;
     bool maps_are_whole; /* it has been followed from its start, or /proc has been read since */
     uint64_t exited_ns;  /* CLOCK_MONOTONIC; 0 while it runs */
+    bool may_be_gone;    /* its first thread has exited; the last one's exit goes unreported */
     Origin *origin;      /* NULL until asked for */
 
     /* Sets of recordings, which children inherit. */
@@ -25,6 +26,8 @@ struct Process {
 
     void *watcher; /* its owner's */
 };
+
+bool process_has_exited(Process *process);
 
 typedef struct ProcessTable ProcessTable;
 
@@ -43,9 +46,8 @@ Process *process_table_apply(ProcessTable *table, const ProcessEvent *event, Map
 Process *process_table_find(ProcessTable *table, pid_t pid);
 /* Adopts the process if it is unknown. One that is not there counts as exited, and has an empty name. */
 Process *process_table_get(ProcessTable *table, pid_t pid);
-/* Forgets what is known under this PID, which events have failed to keep true, and adopts it anew. Its
- * memory and files are reached through the thread `tid`. */
-Process *process_table_readopt(ProcessTable *table, Process *process, pid_t tid);
+/* Forgets what is known under this PID, which events have failed to keep true, and adopts it anew. */
+Process *process_table_readopt(ProcessTable *table, Process *process);
 
 bool process_table_descends(ProcessTable *table, const Process *process, pid_t ancestor);
 /* Borrowed until the next event. */

@@ -5,8 +5,6 @@
 #include <string.h>
 
 #define MAX_MAPS_TEXT (16 * 1024 * 1024)
-/* For this long after its first thread's exit, a process's other threads may just be on their way out. */
-#define DYING_NS (50 * CLOCK_MILLISECOND)
 
 static void on_drop(void *context, Process *process)
 {
@@ -106,15 +104,11 @@ static void read_maps(Pipeline *pipeline, Subject *subject, uint64_t time_ns)
     subject->maps_read_ns = time_ns;
 }
 
-/* A process that events have lost track of: an exec went unheard, or it lives on without its first thread. */
+/* An exec or a fork has gone unheard. */
 static bool is_misknown(const Process *process, const RawSample *sample)
 {
     const Subject *subject = process->watcher;
-    if (!sample->user)
-        return false;
-    return (subject && subject->image && subject->image != sample->head->image) ||
-           (process->exited_ns && (pid_t)sample->head->tid != process->pid &&
-            sample->head->time_ns > process->exited_ns + DYING_NS && sample->head->kernel_depth == 0);
+    return sample->user && subject && subject->image && subject->image != sample->head->image;
 }
 
 static Subject *subject_for(Pipeline *pipeline, const RawSample *sample)
@@ -122,8 +116,7 @@ static Subject *subject_for(Pipeline *pipeline, const RawSample *sample)
     const struct record *head = sample->head;
     Process *process = process_table_get(pipeline->processes, (pid_t)head->pid);
     if (is_misknown(process, sample))
-        process = process_table_readopt(pipeline->processes, process,
-                                        (pid_t)(process->exited_ns ? head->tid : head->pid));
+        process = process_table_readopt(pipeline->processes, process);
     if (!process->comm[0])
         memcpy(process->comm, head->thread, sizeof process->comm);
     Subject *subject = process->watcher ? process->watcher : subject_new(&pipeline->world, process, NULL, 0);

@@ -55,7 +55,7 @@ void report_subject(const Subject *subject, ReportVisitor visit, void *context)
     g_autofree char *remedy = remedy_for(subject, names_from);
     ProcessReport report = {
         .origin = subject->process->origin,
-        .exited = subject->process->exited_ns != 0,
+        .exited = process_has_exited(subject->process),
         .registered = subject->registered,
         .runtime = subject->runtime_class ? subject->runtime_class->name : NULL,
         .version = subject->runtime && subject->runtime->version[0] ? subject->runtime->version : NULL,
