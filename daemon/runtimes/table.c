@@ -1,13 +1,13 @@
 #include "daemon/runtimes/runtime.h"
 
 #include "daemon/runtimes/cpython/cpython.h"
+#include "daemon/runtimes/published/published.h"
 #include "daemon/runtimes/v8/v8.h"
 
 /* The first that recognises a file has it, so a runtime with a reader precedes its look-alikes. */
 static const RuntimeClass *const classes[] = {
-    &v8_class,
-    &cpython_class,
-    NULL,
+    &v8_class,     &cpython_class, &bun_class,  &deno_class, &dotnet_class,
+    &erlang_class, &php_class,     &ruby_class, NULL,
 };
 
 static G_DEFINE_QUARK(runtime_class, runtime_class)

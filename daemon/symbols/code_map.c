@@ -178,17 +178,6 @@ static void remove_at(CodeMap *map, Place place)
         leaf->start = leaf->pieces[0].start;
 }
 
-/* A gap joins the one that it continues, so that churn does not pile them up. */
-static void insert_gap(CodeMap *map, uint64_t start, uint64_t end)
-{
-    Place place;
-    CodePiece *before = start && find_overlap(map, start - 1, 1, &place) ? piece_at(map, place) : NULL;
-    if (before && before->is_gap && end - before->start <= CODE_MAX_SIZE)
-        before->size = end - before->start;
-    else
-        insert(map, &(CodePiece){.start = start, .size = end - start, .is_gap = true});
-}
-
 static int compare_births(gconstpointer left, gconstpointer right)
 {
     uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
@@ -228,6 +217,19 @@ static bool is_same(const CodePiece *a, const CodePiece *b)
     return !a->is_gap && a->start == b->start && a->size == b->size && a->name_hash == b->name_hash;
 }
 
+/* Some JITs write over the end of live code, or announce a block and then its parts: a head survives. */
+static void make_room(CodeMap *map, Place place, const CodePiece *piece)
+{
+    CodePiece *old = piece_at(map, place);
+    uint64_t old_end = end_of(old);
+    if (old->start < piece->start)
+        old->size = piece->start - old->start;
+    else
+        remove_at(map, place);
+    if (old_end > end_of(piece))
+        insert(map, &(CodePiece){.start = end_of(piece), .size = old_end - end_of(piece), .is_gap = true});
+}
+
 void code_map_add(CodeMap *map, CodePiece piece)
 {
     Place place;
@@ -237,16 +239,9 @@ void code_map_add(CodeMap *map, CodePiece piece)
         release(&piece);
         return;
     }
-    for (; overlaps; overlaps = find_overlap(map, piece.start, piece.size, &place)) {
-        CodePiece old = *piece_at(map, place);
-        piece.is_reused = true;
-        remove_at(map, place);
-        if (old.start < piece.start)
-            insert_gap(map, old.start, piece.start);
-        if (end_of(&old) > end_of(&piece))
-            insert(map, &(CodePiece){
-                            .start = end_of(&piece), .size = end_of(&old) - end_of(&piece), .is_gap = true});
-    }
+    piece.is_reused |= overlaps;
+    for (; overlaps; overlaps = find_overlap(map, piece.start, piece.size, &place))
+        make_room(map, place, &piece);
     insert(map, &piece);
     if (map->count > CODE_MAP_MAX_PIECES)
         forget_older_half(map);

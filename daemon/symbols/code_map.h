@@ -1,4 +1,4 @@
-/* Which generated code lies where. A new piece replaces all that it overlaps. */
+/* Which generated code lies where. A new piece ends each older one from where it meets it. */
 #pragma once
 
 #include "daemon/model/frames.h"

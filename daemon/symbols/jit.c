@@ -6,10 +6,13 @@
 #include "daemon/symbols/perf_map.h"
 
 #include <fnmatch.h>
+#include <unistd.h>
 
 #define POLL_NS (500 * CLOCK_MILLISECOND) /* between looks for a map that nothing calls for */
 #define RETRY_NS (20 * CLOCK_MILLISECOND) /* between looks while code goes unnamed, at first */
 #define EAGER_LOOKS 50
+#define MAX_INHERITED_FD 16
+#define MAX_MAPS_BYTES (1 << 20)
 #define MAX_DUMPS 8
 #define MAX_GENERATIONS 16
 
@@ -89,11 +92,12 @@ void jit_symbols_free(JitSymbols *symbols)
     unref(symbols);
 }
 
+/* Most are jit-PID.dump; Bun's are jit-TID-PID-RANDOM. */
 bool jit_is_dump_path(const char *path)
 {
-    const char *slash = strrchr(path, '/');
-    return slash &&
-           (fnmatch("jit-*.dump", slash + 1, 0) == 0 || fnmatch("jit-*.dump (deleted)", slash + 1, 0) == 0);
+    const char *name = strrchr(path, '/');
+    return name && (fnmatch("/jit-*.dump*", name, 0) == 0 ||
+                    (fnmatch("/jit-[0-9]*-[0-9]*", name, 0) == 0 && !strchr(name, '.')));
 }
 
 void jit_symbols_add_dump(JitSymbols *symbols, const MappedFile *file)
@@ -128,6 +132,22 @@ static PerfMap *latest_map(const JitSymbols *symbols)
     return symbols->successor ? symbols->successor : symbols->map;
 }
 
+/* PHP's workers share their master's code, and all write to the map that they inherit from it. */
+static void seek_shared_map(JitSymbols *symbols)
+{
+    for (int number = STDERR_FILENO + 1; number < MAX_INHERITED_FD; number++) {
+        g_autofree char *link = g_strdup_printf("fd/%d", number);
+        g_autofree char *path = target_read_link(symbols->target, link);
+        if (!path || fnmatch("/tmp/perf-*.map", path, FNM_PATHNAME) != 0)
+            continue;
+        g_autofree char *maps = target_read_proc(symbols->target, "maps", MAX_MAPS_BYTES, NULL);
+        int fd =
+            maps && strstr(maps, "xs ") ? target_open(symbols->target, path, TARGET_FILE_OWNED, NULL) : -1;
+        symbols->map = fd < 0 ? NULL : perf_map_new(symbols->frames, fd, 0);
+        return;
+    }
+}
+
 /* A look that was made after the sample has seen all that the sample needs. */
 static void seek_map_for(JitSymbols *symbols, JitMoment moment)
 {
@@ -138,30 +158,42 @@ static void seek_map_for(JitSymbols *symbols, JitMoment moment)
     uint64_t pause_ns = symbols->misses >= EAGER_LOOKS ? POLL_NS : inherits ? 0 : RETRY_NS;
     if (symbols->misses && (uint64_t)clock_now_ns(CLOCK_MONOTONIC) < symbols->sought_ns + pause_ns)
         return;
-    symbols->misses++;
     seek_map(symbols);
+    if (symbols->misses++ == 0 && !symbols->map && symbols->target)
+        seek_shared_map(symbols);
 }
 
-static bool find_in_own_files(JitSymbols *symbols, uint64_t address, JitMoment moment, JitCode *code)
+static PerfMapAnswer find_in_own_files(JitSymbols *symbols, uint64_t address, JitMoment moment, JitCode *code)
 {
     if (!symbols->map || perf_map_is_deleted(latest_map(symbols)))
         seek_map_for(symbols, moment);
     if (symbols->successor)
         moment.map_size = -1;
-    if (symbols->map && perf_map_at(latest_map(symbols), address, moment, code))
-        return true;
-    for (guint i = symbols->dumps ? symbols->dumps->len : 0; i-- > 0;)
+    PerfMapAnswer answer =
+        symbols->map ? perf_map_at(latest_map(symbols), address, moment, code) : PERF_MAP_UNKNOWN;
+    for (guint i = symbols->dumps ? symbols->dumps->len : 0; answer == PERF_MAP_UNKNOWN && i-- > 0;)
         if (jitdump_at(symbols->dumps->pdata[i], address, moment.time_ns, code))
-            return true;
-    return false;
+            answer = PERF_MAP_KNOWN;
+    return answer;
 }
 
 bool jit_symbols_at(JitSymbols *symbols, uint64_t address, JitMoment moment, JitCode *code)
 {
-    for (; symbols; moment = symbols->forked, symbols = symbols->parent)
-        if (find_in_own_files(symbols, address, moment, code))
-            return true;
-    return false;
+    bool is_found = false;
+    for (; symbols; moment = symbols->forked, symbols = symbols->parent) {
+        JitCode own;
+        PerfMapAnswer answer = find_in_own_files(symbols, address, moment, &own);
+        if (answer == PERF_MAP_UNKNOWN)
+            continue;
+        /* A child's first line for an address, of unknown age, against a name that it inherited. */
+        if (is_found && own.frame != code->frame)
+            return false;
+        *code = own;
+        is_found = true;
+        if (answer == PERF_MAP_KNOWN)
+            break;
+    }
+    return is_found;
 }
 
 const char *jit_symbols_source(const JitSymbols *symbols)

@@ -43,16 +43,19 @@ static bool cut_number(char *text, uint32_t *number)
 
 static const char *take_v8_tier(char **text)
 {
+    /* An apostrophe marks code that is specialised to one closure, and an "o" code entered in mid-loop. */
     static const struct {
         const char *mark, *tier;
-    } marks[] = {{"~", "ignition"},   {"^", "sparkplug"}, {"+'", "maglev"},  {"+", "maglev"},
-                 {"*'", "turbofan"},  {"*", "turbofan"},  {"o+'", "maglev"}, {"o+", "maglev"},
+    } marks[] = {{"~", "ignition"},   {"^", "sparkplug"}, {"+'", "maglev"},   {"+", "maglev"},
+                 {"o+'", "maglev"},   {"o+", "maglev"},   {"*'", "turbofan"}, {"*", "turbofan"},
                  {"o*'", "turbofan"}, {"o*", "turbofan"}};
     for (size_t i = 0; i < G_N_ELEMENTS(marks); i++)
         if (skip_prefix(text, marks[i].mark))
             return marks[i].tier;
-    /* A function that cannot be optimised has no mark. */
-    return "ignition";
+    /* WebAssembly's tier comes last, and a function that cannot be optimised has no mark. */
+    if (cut_suffix(*text, "-liftoff"))
+        return "liftoff";
+    return cut_suffix(*text, "-turbofan") ? "turbofan" : "ignition";
 }
 
 /* Both the name and the file may hold spaces. The file starts where a path or URL does, or else last. */
@@ -61,10 +64,11 @@ static char *find_v8_file(char *text)
     if (text[0] == ' ')
         return text;
     static const char *const starts[] = {" /", " file://", " node:", " http://", " https://"};
-    char *found = NULL;
-    for (size_t i = 0; i < G_N_ELEMENTS(starts); i++)
-        found = MAX(found, g_strrstr(text, starts[i]));
-    return found ? found : strrchr(text, ' ');
+    for (char *space = text + strlen(text); space-- > text;)
+        for (size_t i = 0; *space == ' ' && i < G_N_ELEMENTS(starts); i++)
+            if (strncmp(space, starts[i], strlen(starts[i])) == 0)
+                return space;
+    return strrchr(text, ' ');
 }
 
 /* "JS:~name file:line:column"; the column came with Node 12. */
@@ -102,16 +106,19 @@ static void spell_v8_handler(char *text, Spelling *out)
     spell_v8_builtin(builtin, out);
 }
 
-/* "RegExp:a+", or since V8 12 "RegExp.> src: 'a+' flags: 'g'". */
 static void spell_v8_regexp(char *text, Spelling *out)
 {
-    char *source = strstr(text, " src: '"), *flags = g_strrstr(text, "' flags: '");
-    if (text[0] == '.' && source && flags && flags >= source + strlen(" src: '"))
-        *flags = '\0', text = source + strlen(" src: '");
-    else
-        skip_prefix(&text, ":");
     out->built = g_strconcat("RegExp: ", text, NULL);
     out->info = (FrameInfo){.name = out->built, .module = GENERATED_MODULE};
+}
+
+/* "RegExp.> src: 'a+' flags: 'g'" */
+static void spell_v8_quoted_regexp(char *text, Spelling *out)
+{
+    char *flags = g_strrstr(text, "' flags: '");
+    if (flags)
+        *flags = '\0';
+    spell_v8_regexp(text, out);
 }
 
 /* "py::Class.method:file" */
@@ -122,6 +129,116 @@ static void spell_python(char *text, Spelling *out)
     out->info.kind = FRAME_SCRIPT;
 }
 
+/* "[JIT] name@file:line" */
+static void spell_ruby(char *text, Spelling *out)
+{
+    out->info.name = strsep(&text, "@");
+    if (text && cut_number(text, &out->info.start_line))
+        out->info.file = text;
+    out->info.kind = FRAME_SCRIPT;
+    out->info.tier = "yjit";
+}
+
+static void spell_machinery(char *text, Spelling *out)
+{
+    out->info = (FrameInfo){.name = text, .module = GENERATED_MODULE, .flags = FRAME_VM};
+}
+
+static void spell_method(const char *name, const char *tier, Spelling *out)
+{
+    out->info = (FrameInfo){.name = name, .tier = tier, .kind = FRAME_METHOD};
+}
+
+/* "$module:function/2", whose first bytes are "$module:function/2-CodeInfoPrologue". */
+static void spell_erlang(char *text, Spelling *out)
+{
+    cut_suffix(text, "-CodeInfoPrologue");
+    spell_method(text, NULL, out);
+}
+
+/* "JIT$Class::method" */
+static void spell_php_function(char *text, Spelling *out)
+{
+    spell_method(text, "function", out);
+}
+
+/* "TRACE-3$Class::method$line": a trace is named after the function in which it starts. */
+static void spell_php_trace(char *text, Spelling *out)
+{
+    char *first = strchr(text, '$'), *last = strrchr(text, '$');
+    if (first == last)
+        return;
+    *last = '\0';
+    spell_method(first + 1, "tracing", out);
+}
+
+/* "JSC-DFG: name#hash", or "JSC-InlineCache: what". Only the hash tells nameless functions apart. */
+static void spell_javascriptcore(char *text, Spelling *out)
+{
+    static const char *const tiers[][2] = {{"Baseline: ", "baseline"}, {"DFG: ", "dfg"}, {"FTL: ", "ftl"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(tiers); i++) {
+        if (!skip_prefix(&text, tiers[i][0]))
+            continue;
+        char *hash = strrchr(text, '#');
+        if (hash == text)
+            text = out->built = g_strconcat(ANONYMOUS, hash, NULL);
+        else if (hash)
+            *hash = '\0';
+        spell_method(text, tiers[i][1], out);
+        return;
+    }
+    spell_machinery(text, out);
+    if (g_str_has_prefix(text, "Yarr") || g_str_has_prefix(text, "Wasm"))
+        out->info.flags = 0;
+}
+
+/* "stub Kind<Detail>", or "stub<12> Kind<Detail>" */
+static void spell_dotnet_stub(char *text, Spelling *out)
+{
+    char *space = strchr(text, ' ');
+    spell_machinery(space ? space + 1 : text, out);
+}
+
+static void append_without_type_arguments(GString *name, const char *text)
+{
+    for (int depth = 0; *text; text++) {
+        depth += *text == '[';
+        if (depth == 0)
+            g_string_append_c(name, *text);
+        depth -= *text == ']' && depth > 0;
+    }
+}
+
+/* "instance void [Assembly] Space.List`1[System.Int32]::Add(!0)[OptimizedTier1]" */
+static void spell_dotnet_method(char *text, Spelling *out)
+{
+    char *colons = strstr(text, "::"), *parameters = colons ? strchr(colons, '(') : NULL;
+    char *type = parameters ? g_strrstr_len(text, colons - text, "] ") : NULL;
+    char *assembly = type ? g_strrstr_len(text, type - text, " [") : NULL;
+    if (!assembly)
+        return;
+    *type = *colons = *parameters = '\0';
+    GString *name = g_string_new(NULL);
+    append_without_type_arguments(name, type + strlen("] "));
+    append_without_type_arguments(g_string_append_c(name, '.'), colons + strlen("::"));
+    char *tier = g_strrstr(parameters + 1, ")[");
+    tier = tier && cut_suffix(tier, "]") ? tier + strlen(")[") : NULL;
+    spell_method(out->built = g_string_free(name, false), tier, out);
+    out->info.module = assembly + strlen(" [");
+}
+
+/* "int java.lang.String.indexOf(int, int)", from jcmd. */
+static void spell_java_method(char *text, Spelling *out)
+{
+    char *space = strchr(text, ' '), *parameters = strchr(text, '(');
+    if (!space || parameters < space || !g_str_has_suffix(text, ")") ||
+        space + 1 + strcspn(space + 1, " :") < parameters || !memchr(space, '.', parameters - space))
+        return;
+    *parameters = '\0';
+    spell_method(space + 1, NULL, out);
+}
+
+/* The first row that has the prefix and fills in a name wins. */
 static const struct {
     const char *prefix;
     void (*spell)(char *rest, Spelling *out);
@@ -134,8 +251,21 @@ static const struct {
     {"Eval:", spell_v8_function},
     {"Builtin:", spell_v8_builtin},
     {"BytecodeHandler:", spell_v8_handler},
-    {"RegExp", spell_v8_regexp},
+    {"RegExp:", spell_v8_regexp},
+    {"RegExp.> src: '", spell_v8_quoted_regexp},
+    {"RegExp.< src: '", spell_v8_quoted_regexp},
     {"py::", spell_python},
+    {"[JIT] ", spell_ruby},
+    {"$global::", spell_machinery},
+    {"$", spell_erlang},
+    {"JIT$$", spell_machinery},
+    {"JIT$", spell_php_function},
+    {"TRACE-", spell_php_trace},
+    {"JSC-", spell_javascriptcore},
+    {"stub ", spell_machinery},
+    {"stub<", spell_dotnet_stub},
+    {"", spell_dotnet_method},
+    {"", spell_java_method},
 };
 
 Frame *jit_name_to_frame(FrameTable *frames, char *name)
@@ -143,10 +273,10 @@ Frame *jit_name_to_frame(FrameTable *frames, char *name)
     cut_suffix(name, "\r");
     Spelling spelling = {0};
     for (size_t i = 0; i < G_N_ELEMENTS(dialects) && !spelling.info.name; i++)
-        if (skip_prefix(&name, dialects[i].prefix))
-            dialects[i].spell(name, &spelling);
+        if (g_str_has_prefix(name, dialects[i].prefix))
+            dialects[i].spell(name + strlen(dialects[i].prefix), &spelling);
     if (!spelling.info.name)
-        spelling.info = (FrameInfo){.name = name, .module = GENERATED_MODULE, .kind = FRAME_METHOD};
+        spelling.info = (FrameInfo){.name = name, .module = GENERATED_MODULE};
     if (!*spelling.info.name)
         spelling.info.name = ANONYMOUS;
     Frame *frame = frame_table_intern(frames, &spelling.info);

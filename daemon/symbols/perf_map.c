@@ -17,6 +17,7 @@
 
 struct PerfMap {
     JitFile file;
+    uint64_t created_ns;
     uint64_t first;     /* lines before this are an earlier process's */
     const char *writer; /* if they cannot be told apart by place: how this process's names start */
     bool in_long_line;  /* `consumed` is inside a line, whose rest is to be skipped */
@@ -38,11 +39,16 @@ static int64_t tick_ns(void)
     return timespec_ns(tick);
 }
 
-/* When the file was last written, on the samples' clock. */
-static uint64_t written_ns(const PerfMap *map)
+/* A file's time on the samples' clock. Its owner can set it to anything. */
+static uint64_t on_sample_clock(int64_t wall_ns)
 {
     int64_t to_wall = clock_to_wall_ns(CLOCK_MONOTONIC), now = clock_now_ns(CLOCK_MONOTONIC);
-    return CLAMP(timespec_ns(map->file.status.st_mtim), to_wall, to_wall + now) - to_wall;
+    return CLAMP(wall_ns, to_wall, to_wall + now) - to_wall;
+}
+
+static uint64_t written_ns(const PerfMap *map)
+{
+    return on_sample_clock(timespec_ns(map->file.status.st_mtim));
 }
 
 static uint32_t read_mark(const PerfMap *map)
@@ -74,6 +80,7 @@ PerfMap *perf_map_new(FrameTable *frames, int fd, int64_t started_ns)
     PerfMap *map = g_new0(PerfMap, 1);
     jit_file_init(&map->file, frames, fd);
     int64_t born_ns = descriptor_birth_ns(fd), earliest_ns = started_ns - tick_ns();
+    map->created_ns = on_sample_clock(born_ns);
     if (timespec_ns(map->file.status.st_mtim) < earliest_ns)
         map->first = map->file.consumed = map->file.status.st_size;
     else if (born_ns && born_ns < earliest_ns)
@@ -231,7 +238,7 @@ static void start_over(PerfMap *map)
 {
     code_map_clear(map->file.code);
     map->file.consumed = 0;
-    *map = (PerfMap){.file = map->file};
+    *map = (PerfMap){.file = map->file, .created_ns = map->created_ns};
     map->mark = read_mark(map);
 }
 
@@ -263,39 +270,40 @@ static CodePiece *find_in_unflushed(PerfMap *map, uint64_t address)
     return code_map_find(map->file.code, address);
 }
 
-static CodePiece *find_stamped(PerfMap *map, uint64_t address, uint64_t size)
+/* `known_size` becomes how much of the file had surely been written at that moment. */
+static CodePiece *find_piece(PerfMap *map, uint64_t address, JitMoment moment, uint64_t *known_size)
 {
-    if (!catch_up(map, size, false))
+    if (map->rewritten) {
+        *known_size = map->file.consumed;
+        return code_map_find(map->file.code, address);
+    }
+    bool is_stamped = moment.map_size >= 0;
+    *known_size = is_stamped                          ? (uint64_t)moment.map_size
+                  : map->settled_ns <= moment.time_ns ? map->settled_size
+                                                      : 0;
+    if (!catch_up(map, is_stamped ? moment.map_size : map->file.status.st_size, false))
         return NULL;
     CodePiece *piece = code_map_find(map->file.code, address);
-    if (piece && piece->born <= size)
+    if (piece && piece->born <= *known_size)
         return piece;
-    if (size % STDIO_BLOCK != 0)
+    if (is_stamped ? moment.map_size % STDIO_BLOCK != 0 : moment.time_ns < map->created_ns)
         return NULL;
-    piece = piece ? piece : find_in_unflushed(map, address);
+    if (!piece && is_stamped)
+        piece = find_in_unflushed(map, address);
     return piece && !piece->is_reused ? piece : NULL;
 }
 
-static CodePiece *find_unstamped(PerfMap *map, uint64_t address, uint64_t time_ns)
-{
-    if (!catch_up(map, map->file.status.st_size, false))
-        return NULL;
-    CodePiece *piece = code_map_find(map->file.code, address);
-    bool is_certain =
-        piece && (!piece->is_reused || (piece->born <= map->settled_size && map->settled_ns <= time_ns));
-    return is_certain ? piece : NULL;
-}
-
-bool perf_map_at(PerfMap *map, uint64_t address, JitMoment moment, JitCode *code)
+PerfMapAnswer perf_map_at(PerfMap *map, uint64_t address, JitMoment moment, JitCode *code)
 {
     look(map, moment.time_ns);
-    CodePiece *piece = map->rewritten        ? code_map_find(map->file.code, address)
-                       : moment.map_size < 0 ? find_unstamped(map, address, moment.time_ns)
-                                             : find_stamped(map, address, moment.map_size);
+    uint64_t known_size;
+    CodePiece *piece = find_piece(map, address, moment, &known_size);
     if (!piece)
-        return false;
+        return PERF_MAP_UNKNOWN;
     *code = (JitCode){piece->start, piece->size, jit_file_name(&map->file, piece, '\n')};
-    if (!code->frame && !map->rewritten)
+    if (code->frame)
+        return piece->born <= known_size ? PERF_MAP_KNOWN : PERF_MAP_FIRST_USE;
+    if (!map->rewritten)
         start_over(map);
-    return code->frame != NULL;
+    return PERF_MAP_UNKNOWN;
 }

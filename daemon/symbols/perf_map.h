@@ -11,7 +11,13 @@ void perf_map_free(PerfMap *map);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PerfMap, perf_map_free)
 
 int perf_map_fd(const PerfMap *map);
-bool perf_map_at(PerfMap *map, uint64_t address, JitMoment moment, JitCode *code);
+typedef enum {
+    PERF_MAP_UNKNOWN,
+    PERF_MAP_KNOWN,
+    PERF_MAP_FIRST_USE, /* the line may be younger than the sample, but no other here has its address */
+} PerfMapAnswer;
+PerfMapAnswer perf_map_at(PerfMap *map, uint64_t address, JitMoment moment, JitCode *code);
+
 /* Whether this process has written to it. */
 bool perf_map_is_in_use(const PerfMap *map);
 /* As of the last look-up. */

@@ -244,30 +244,30 @@ TEST(a_huge_backlog_is_worked_off_in_stretches)
 }
 
 /* Against a map that keeps every byte's owner. */
-TEST(random_pieces_replace_all_that_they_overlap)
+TEST(random_pieces_end_those_that_they_meet)
 {
     enum {
         SPACE = 20000,
-        ROUNDS = 30000
+        ROUNDS = 30000,
+        GAP = ROUNDS
     };
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     g_autoptr(CodeMap) map = code_map_new();
     g_autofree uint32_t *owners = g_new0(uint32_t, SPACE);
-    g_autofree bool *replaced = g_new0(bool, ROUNDS);
     for (uint32_t round = 1; round < ROUNDS; round++) {
         uint32_t size = g_rand_int_range(random, 1, round % 500 ? 24 : 3000);
-        uint32_t start = g_rand_int_range(random, 0, SPACE - size);
+        uint32_t start = g_rand_int_range(random, 0, SPACE - size), last_owner = owners[start + size - 1];
         bool was_used = false;
-        for (uint32_t *owner = owners + start; owner < owners + start + size; *owner++ = round) {
-            replaced[*owner] = true;
-            was_used |= *owner != 0;
-        }
+        for (uint32_t i = start; i < start + size; owners[i++] = round)
+            was_used |= owners[i] != 0;
+        for (uint32_t i = start + size; last_owner && i < SPACE && owners[i] == last_owner; i++)
+            owners[i] = GAP;
         code_map_add(map, (CodePiece){.start = start, .size = size, .born = round, .name_hash = round});
         assert_int_equal(code_map_find(map, start)->is_reused, was_used);
 
-        uint32_t probe = g_rand_int_range(random, 0, SPACE), owner = owners[probe];
+        uint32_t probe = g_rand_int_range(random, 0, SPACE);
         const CodePiece *piece = code_map_find(map, probe);
-        assert_int_equal(piece ? piece->born : 0, replaced[owner] ? 0 : owner);
+        assert_int_equal(piece ? piece->born : 0, owners[probe] % GAP);
     }
     assert_in_range(code_map_count(map), 1, SPACE / 4);
 }
@@ -307,7 +307,7 @@ int main(void)
         CASE(a_child_keeps_the_names_of_the_moment_it_was_forked),
         CASE(holes_and_endless_lines_are_passed_over),
         CASE(a_huge_backlog_is_worked_off_in_stretches),
-        CASE(random_pieces_replace_all_that_they_overlap),
+        CASE(random_pieces_end_those_that_they_meet),
         CASE(a_full_map_keeps_the_newest_and_the_sampled),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

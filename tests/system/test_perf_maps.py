@@ -1,0 +1,187 @@
+"""Perf maps and jitdumps, as real programs write them and as they go wrong."""
+import re
+import shutil
+import subprocess
+from collections import Counter
+
+import pytest
+from harness import ROOT, compile_c, need, run, wait_for
+
+UNKNOWN = "[unknown]"
+# Each program has a /tmp of its own, like a service with PrivateTmp, so that no map is left behind.
+PRIVATE_TMP = ["unshare", "--mount", "sh", "-ec",
+               'exec 3<"$0"; mount -t tmpfs tmpfs /tmp; cd /tmp; exec /proc/self/fd/3 "$@"']
+V8_FLAGS = ["--perf-basic-prof", "--interpreted-frames-native-stack"]
+
+
+@pytest.fixture(scope="module")
+def jit(tmp_path_factory):
+    return compile_c(ROOT / "tests/system/programs/tiny_jit.c", tmp_path_factory.mktemp("jit") / "jit",
+                     "-D_GNU_SOURCE", "-static")
+
+
+def names_under(stacks, caller):
+    """What the generated code was called in the samples in which `caller` ran it."""
+    names = Counter()
+    for stack, count in stacks.counts.items():
+        callee = stack[stack.index(caller) + 1:] if caller in stack else ()
+        if callee and not re.search(r"clock|_\[k\]$", callee[0]):
+            names[callee[0]] += count
+    assert sum(names.values()) > 50, stacks
+    return names
+
+
+def assert_named(stacks, caller, name, at_least=0.95):
+    """A few samples may be unknown. None may have another name."""
+    names = names_under(stacks, caller)
+    assert set(names) <= {name, UNKNOWN}, names
+    assert names[name] >= at_least * sum(names.values()), names
+
+
+def publish(name):
+    return f'echo "$CODE 10 {name}" >> $MAP'
+
+
+def record_steps(recorder, jit, *steps, **options):
+    return recorder.record(*PRIVATE_TMP, jit, *steps, **options)
+
+
+def test_a_reused_address_has_the_name_of_its_time(recorder, jit):
+    stacks = record_steps(recorder, jit, *[publish("one"), "first", publish("two"), "second"] * 3)
+    assert_named(stacks, "run_first", "one")
+    assert_named(stacks, "run_second", "two")
+
+
+def test_functions_that_node_makes_and_drops_keep_their_own_names(recorder):
+    script = """
+        const make = name => new Function(`return function ${name}() {
+            let s = 0; for (let i = 0; i < 30000; i++) s += i; return s; }`)();
+        function callEven(f) { return f(); }
+        function callOdd(f) { return f(); }
+        for (let i = 0; process.cpuUsage().user < 2e6; i++) {
+            for (let j = 0; j < 20; j++) i % 2 ? callOdd(make(`odd${i}_${j}`)) : callEven(make(`even${i}_${j}`));
+            gc();
+        }"""
+    stacks = recorder.record(*PRIVATE_TMP, need("node"), *V8_FLAGS, "--expose-gc", "--no-opt", "--no-sparkplug",
+                             "-e", script, options=["--no-introspect"])
+    called = stacks.where(r";call(Even|Odd) [^;]*;(even|odd|\[unknown)")
+    assert called.total > 200, stacks
+    assert called.share(r";callEven [^;]*;odd|;callOdd [^;]*;even") == 0, called
+    assert called.share(r";(even|odd)\d+_") > 0.95, called
+
+
+def test_a_torn_line_counts_once_it_is_whole(recorder, jit):
+    stacks = record_steps(recorder, jit, 'printf "$CODE 10 hal" > $MAP', "first", "echo ves >> $MAP", "second")
+    assert set(names_under(stacks, "run_first")) <= {UNKNOWN, "halves"}
+    assert_named(stacks, "run_second", "halves")
+
+
+def test_numbers_may_be_spelled_in_any_usual_way(recorder, jit):
+    stacks = record_steps(recorder, jit, r'printf "0x$CODE 0x10 one\r\n" > $MAP', "first",
+                          r'printf "%016X 1F two\n" 0x$CODE >> $MAP', "second")
+    assert_named(stacks, "run_first", "one")
+    assert_named(stacks, "run_second", "two")
+
+
+def test_a_map_rewritten_to_the_same_size_gives_the_new_names(recorder, jit):
+    stacks = record_steps(recorder, jit, publish("one"), "first", "sleep 0.05", 'echo "$CODE 10 two" > $MAP', "second")
+    assert_named(stacks, "run_first", "one", at_least=0)
+    assert_named(stacks, "run_second", "two")
+
+
+def test_a_late_map_is_picked_up(recorder, jit):
+    assert_named(record_steps(recorder, jit, "first", "first", publish("late"), "second", "second"),
+                 "run_second", "late", at_least=0.8)
+
+
+def test_a_stale_map_s_names_are_never_used(recorder, jit):
+    leave_stale = 'echo "$CODE 10 stale" > old; touch -d "1 hour ago" old; mv old $MAP'
+    stacks = record_steps(recorder, jit, leave_stale, "first", 'echo "1000 10 elsewhere" >> $MAP', "first",
+                          publish("fresh"), "second")
+    assert set(names_under(stacks, "run_first")) == {UNKNOWN}
+    assert_named(stacks, "run_second", "fresh")
+
+
+def test_a_forked_child_s_inherited_code_is_named(recorder, jit):
+    stacks = record_steps(recorder, jit, publish("inherited"), "fork", "first", publish("own"), "second")
+    assert_named(stacks, "run_first", "inherited")
+    assert_named(stacks, "run_second", "own")
+
+
+def test_code_in_a_memfd_is_named(recorder, jit):
+    assert_named(record_steps(recorder, jit, publish("one"), "first", env={"IN_MEMFD": "1"}), "run_first", "one")
+
+
+def test_a_container_is_named_up_to_its_last_sample(recorder, jit):
+    stacks = recorder.record("unshare", "-pf", "--mount-proc", *PRIVATE_TMP, jit, "nobody",
+                             f"umask 077; {publish('inside')}; test $MAP = /tmp/perf-1.map", "first")
+    assert_named(stacks, "run_first", "inside", at_least=1)
+
+
+def test_a_chroot_is_named_from_its_own_files(recorder, jit, tmp_path):
+    for program in (jit, need("sh")):
+        for library in re.findall(r"/\S+", run("ldd", program, check=False).stdout):
+            run("cp", "--parents", library, tmp_path)
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "tmp").mkdir()
+    shutil.copy(need("sh"), tmp_path / "bin/sh")
+    shutil.copy(jit, tmp_path)
+    # The link is absolute, so it means something else outside the root.
+    stacks = recorder.record("sh", "-c", f"ln -s /names {tmp_path}/tmp/perf-$$.map; exec chroot {tmp_path} /jit \"$@\"", "-",
+                             publish("inside"), "first")
+    assert_named(stacks, "run_first", "inside")
+
+
+@pytest.mark.parametrize("plant", [
+    pytest.param('echo "$CODE 10 secret" > file; chmod 600 file; ln -s file $MAP', id="link to a root-only file"),
+    pytest.param('mkdir -m 700 dir; echo "$CODE 10 secret" > dir/file; ln -s dir/file $MAP', id="root-only folder"),
+    pytest.param(f"{publish('secret')}; chown 12345 $MAP", id="another user's file"),
+    pytest.param('echo "$CODE 10 secret" > file; ln -s file $MAP; chown -h 12345 $MAP', id="another user's link"),
+    pytest.param("mkfifo -m 666 $MAP", id="FIFO"),
+    pytest.param("ln -s /dev/zero $MAP", id="device"),
+    pytest.param("truncate -s 100G $MAP", id="sparse file"),
+])
+def test_an_unfit_map_leaks_nothing_and_blocks_nothing(recorder, jit, plant):
+    stacks = record_steps(recorder, jit, plant, "nobody", "first")
+    assert set(names_under(stacks, "run_first")) == {UNKNOWN}
+
+
+def test_lines_after_a_hole_of_100_gb_count(recorder, jit):
+    stacks = record_steps(recorder, jit, "truncate -s 100G $MAP", publish("beyond"), "first")
+    assert_named(stacks, "run_first", "beyond")
+
+
+def figure(pid, file, key):
+    with open(f"/proc/{pid}/{file}") as lines:
+        return int(re.search(rf"{key}:\s*(\d+)", lines.read())[1])
+
+
+def test_a_growing_map_is_read_once_and_not_kept(start_daemon, spawn, jit):
+    megabytes, rounds = 12, 8
+    grow = f"seq -f '1000 100 {'superseded ' * 10}%.0f' 1 999999 | head -c {megabytes}M >> $MAP; echo >> $MAP"
+    daemon = start_daemon("--hz", 499)
+    process = spawn(*PRIVATE_TMP, jit, publish("one"), "first", "first", "echo; read go",
+                    *[grow, "first"] * rounds, publish("two"), *["second"] * 1000,
+                    stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    process.stdout.readline()
+    daemon.export()
+    read_before, memory_before = figure(daemon.pid, "io", "rchar"), figure(daemon.pid, "status", "RssAnon")
+    process.stdin.write(b"\n")
+    process.stdin.flush()
+    wait_for(lambda: daemon.export("--pid", process.pid).where("run_second;two").total, "the last line's name")
+
+    written = megabytes * rounds << 20
+    assert figure(daemon.pid, "io", "rchar") - read_before < 2 * written
+    assert (figure(daemon.pid, "status", "RssAnon") - memory_before) << 10 < written / 3
+
+
+def test_node_s_jitdump_names_its_functions(recorder):
+    # V8 writes the file in blocks of 2 MB, which the many small functions fill.
+    script = """
+        function hot() { let s = 0; for (let i = 0; i < 1e5; i++) s += i; return s; }
+        hot();
+        for (let i = 0; i < 12000; i++) new Function(`return ${i}`)();
+        while (process.cpuUsage().user < 1.5e6) hot();"""
+    stacks = recorder.record(*PRIVATE_TMP, need("node"), "--perf-prof", "--interpreted-frames-native-stack",
+                             "--no-opt", "--no-sparkplug", "-e", script, options=["--no-introspect"])
+    assert stacks.self_share(r"^hot ") > 0.25, stacks
