@@ -27,16 +27,17 @@ struct PerfMap {
 
     bool rewritten;        /* the code is that of the file's former contents */
     uint64_t rewritten_ns; /* which held until about then */
+    uint64_t doubtful_ns;  /* before this, either contents may have held */
     uint64_t settled_size; /* the file was this long */
     uint64_t settled_ns;   /* by this time */
 };
 
-/* File times come from a clock that lags by up to a tick. */
-static int64_t tick_ns(void)
+/* File times come from a clock that lags by up to two ticks, and more if a tick is late. */
+static int64_t lag_ns(void)
 {
     struct timespec tick;
     clock_getres(CLOCK_REALTIME_COARSE, &tick);
-    return timespec_ns(tick);
+    return 3 * timespec_ns(tick);
 }
 
 /* A file's time on the samples' clock. Its owner can set it to anything. */
@@ -79,7 +80,7 @@ PerfMap *perf_map_new(FrameTable *frames, int fd, int64_t started_ns)
 {
     PerfMap *map = g_new0(PerfMap, 1);
     jit_file_init(&map->file, frames, fd);
-    int64_t born_ns = descriptor_birth_ns(fd), earliest_ns = started_ns - tick_ns();
+    int64_t born_ns = descriptor_birth_ns(fd), earliest_ns = started_ns - lag_ns();
     map->created_ns = on_sample_clock(born_ns);
     if (timespec_ns(map->file.status.st_mtim) < earliest_ns)
         map->first = map->file.consumed = map->file.status.st_size;
@@ -252,13 +253,17 @@ static void look(PerfMap *map, uint64_t time_ns)
             map->rewritten = true;
             map->rewritten_ns = written_ns(map);
         }
-        uint64_t quiet_ns = written_ns(map) + tick_ns();
+        uint64_t quiet_ns = written_ns(map) + lag_ns();
         bool is_quiet = quiet_ns <= time_ns;
         map->settled_size = is_quiet ? map->file.status.st_size : before_ns ? before.st_size : 0;
         map->settled_ns = is_quiet ? quiet_ns : before_ns;
     }
-    if (map->rewritten && (time_ns >= map->rewritten_ns || code_map_count(map->file.code) == 0))
+    bool had_code = code_map_count(map->file.code) > 0;
+    if (map->rewritten && (time_ns >= map->rewritten_ns || !had_code)) {
+        uint64_t doubtful_ns = had_code ? map->rewritten_ns + lag_ns() : 0;
         start_over(map);
+        map->doubtful_ns = doubtful_ns;
+    }
 }
 
 /* A writer that flushes by the block has code running whose line is still to come. If that line is the first
@@ -277,6 +282,8 @@ static CodePiece *find_piece(PerfMap *map, uint64_t address, JitMoment moment, u
         *known_size = map->file.consumed;
         return code_map_find(map->file.code, address);
     }
+    if (moment.time_ns < map->doubtful_ns)
+        return NULL;
     bool is_stamped = moment.map_size >= 0;
     *known_size = is_stamped                          ? (uint64_t)moment.map_size
                   : map->settled_ns <= moment.time_ns ? map->settled_size

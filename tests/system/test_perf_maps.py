@@ -86,7 +86,7 @@ def test_numbers_may_be_spelled_in_any_usual_way(recorder, jit):
 def test_a_map_rewritten_to_the_same_size_gives_the_new_names(recorder, jit):
     stacks = record_steps(recorder, jit, publish("one"), "first", "sleep 0.05", 'echo "$CODE 10 two" > $MAP', "second")
     assert_named(stacks, "run_first", "one", at_least=0)
-    assert_named(stacks, "run_second", "two")
+    assert_named(stacks, "run_second", "two", at_least=0.8)
 
 
 def test_a_late_map_is_picked_up(recorder, jit):

@@ -48,7 +48,7 @@ static int tear_down(void **state)
 /* File times have the coarse clock's grain. */
 static void let_ticks_pass(void)
 {
-    g_usleep(40 * 1000);
+    g_usleep(60 * 1000);
 }
 
 static JitMoment now_with(int64_t map_size)
@@ -67,6 +67,13 @@ static JitMoment write_map(World *world, int flags, const char *text)
 static JitMoment append(World *world, const char *text)
 {
     return write_map(world, O_APPEND, text);
+}
+
+static JitMoment rewrite(World *world, const char *text)
+{
+    int64_t size = write_map(world, O_TRUNC, text).map_size;
+    let_ticks_pass();
+    return now_with(size);
 }
 
 static const char *name_in(JitSymbols *symbols, uint64_t address, JitMoment moment)
@@ -138,10 +145,10 @@ TEST(a_map_rewritten_to_the_same_size_gives_the_new_names)
     assert_name(0x100, append(*state, "100 10 aaaa\n"), "aaaa");
     JitMoment before = now_with(strlen("100 10 aaaa\n"));
     let_ticks_pass();
-    JitMoment after = write_map(*state, O_TRUNC, "100 10 bbbb\n");
+    JitMoment after = rewrite(*state, "100 10 bbbb\n");
     assert_name(0x100, before, "aaaa");
     assert_name(0x100, after, "bbbb");
-    assert_name(0x100, write_map(*state, O_TRUNC, "100 10 cccc\n200 10 longer\n"), "cccc");
+    assert_name(0x100, rewrite(*state, "100 10 cccc\n200 10 longer\n"), "cccc");
 }
 
 TEST(a_map_replaced_by_another_file_gives_the_new_names)
@@ -171,7 +178,7 @@ static void leave_stale_map(World *world, const char *text)
 {
     append(world, text);
     let_ticks_pass();
-    start_process(world, clock_now_ns(CLOCK_REALTIME));
+    start_process(world, clock_now_ns(CLOCK_REALTIME_COARSE));
 }
 
 TEST(a_stale_map_counts_only_from_where_this_process_appends)
@@ -189,7 +196,7 @@ TEST(a_stale_map_that_is_emptied_counts_from_its_start)
 {
     leave_stale_map(*state, "100 10 stale\n");
     assert_name(0x100, now_with(UNSTAMPED), "");
-    assert_name(0x100, write_map(*state, O_TRUNC, "100 10 fresh\n200 10 more\n"), "fresh");
+    assert_name(0x100, rewrite(*state, "100 10 fresh\n200 10 more\n"), "fresh");
 }
 
 TEST(a_stale_map_that_python_has_already_added_to_gives_only_python_s_names)
