@@ -50,9 +50,9 @@ double coverage_share(const Coverage *coverage, Amount amount)
 
 static double lost_share(const Coverage *coverage)
 {
-    return coverage->lost
-               ? (double)coverage->lost / ((double)coverage->lost + (double)coverage->selected.count)
-               : 0;
+    return coverage->lost ? (double)coverage->lost / ((double)coverage->lost +
+                                                      (double)(coverage->taken ?: coverage->selected.count))
+                          : 0;
 }
 
 static void append_gaps(GString *out, const GArray *gaps)

@@ -147,16 +147,29 @@ bool selection_read_grouping(Selection *selection, const Arguments *arguments, G
 
 int64_t selection_step(const Selection *selection, uint32_t steps)
 {
-    /* In tenths of a second. History has no finer windows than 5 s. */
+    /* In tenths of a second. */
     static const int64_t round_steps[] = {1,    2,    5,    10,    20,    50,    100,    300,    600,
                                           1200, 3000, 6000, 18000, 36000, 72000, 216000, 432000, 864000};
     const Period *all = &selection->source->period;
     int64_t length =
         (selection->query.until_ns ?: all->until_ns) - MAX(selection->query.since_ns, all->since_ns);
-    int64_t least = MAX(length / steps, selection->source->live ? 5 * NS_PER_SECOND : 0), step = 0;
-    for (size_t i = 0; i < G_N_ELEMENTS(round_steps) && selection->now_ns && (!step || step < least); i++)
+    int64_t finest = selection->source->step_ns, step = 0;
+    if (!finest)
+        return 0;
+    for (size_t i = 0; i < G_N_ELEMENTS(round_steps) && (!step || step < length / steps); i++)
         step = round_steps[i] * NS_PER_SECOND / 10;
-    return step;
+    step = MAX(step, length / steps);
+    return step + (finest - step % finest) % finest;
+}
+
+int64_t selection_first_step(const Selection *selection)
+{
+    const Source *source = selection->source;
+    int64_t offset_ns = MAX(selection->query.since_ns - source->period.since_ns, 0);
+    /* History answers with every window that touches the period; a file with the steps that start in it. */
+    if (!source->live)
+        offset_ns += source->step_ns - 1;
+    return MAX(source->period.since_ns + offset_ns - offset_ns % source->step_ns, 1);
 }
 
 void selection_shape(Selection *selection, const Format *format)
@@ -167,8 +180,10 @@ void selection_shape(Selection *selection, const Format *format)
     query->keep |= format->keep;
     query->limit = format->limit;
     query->step_ns = format->steps ? selection_step(selection, format->steps) : 0;
-    if (query->step_ns)
-        query->since_ns = query->since_ns ?: selection->source->period.since_ns;
+    if (format == &format_pprof && !selection->source->live)
+        query->step_ns = QUERY_EXACT_TIMES;
+    else if (query->step_ns)
+        query->since_ns = selection_first_step(selection);
 }
 
 char *selection_title(const Selection *selection, const Query *query)

@@ -33,6 +33,8 @@ bool selection_read_grouping(Selection *selection, const Arguments *arguments, G
 bool selection_focus(Selection *selection, const char *name, GError **error);
 /* A round step that cuts the period into at most about `steps`; 0 if the source has no times. */
 int64_t selection_step(const Selection *selection, uint32_t steps);
+/* The start of the source's first step in the period: steps that count from there cut through none. */
+int64_t selection_first_step(const Selection *selection);
 /* Asks for the stacks that a format wants. */
 void selection_shape(Selection *selection, const Format *format);
 /* The source and the selectors: "web-1 · service api". */

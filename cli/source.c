@@ -4,6 +4,8 @@
 #include "cli/input.h"
 #include "proto/reducer.h"
 
+#define HISTORY_WINDOW_NS (5 * NS_PER_SECOND)
+
 typedef struct {
     Source source;
     char *socket_path;
@@ -19,7 +21,16 @@ typedef struct {
 static Profile *query_daemon(Source *source, const Query *query, GError **error)
 {
     g_autoptr(Client) client = client_connect(((DaemonSource *)source)->socket_path, NULL, error);
-    return client ? client_call_for_profile(client, MESSAGE_QUERY, query_to_json(query), error) : NULL;
+    Profile *profile =
+        client ? client_call_for_profile(client, MESSAGE_QUERY, query_to_json(query), error) : NULL;
+    if (profile && profile->coverage.lost) {
+        /* Nobody knows whose the lost samples were, so they are set against everybody's. */
+        Query everybody = {.since_ns = query->since_ns, .until_ns = query->until_ns, .group = GROUP_HOST};
+        g_autoptr(Profile) all =
+            client_call_for_profile(client, MESSAGE_QUERY, query_to_json(&everybody), NULL);
+        profile->coverage.taken = all ? all->coverage.selected.count : 0;
+    }
+    return profile;
 }
 
 static void free_daemon(Source *source)
@@ -31,8 +42,11 @@ static void free_daemon(Source *source)
 Source *source_new_daemon(const char *socket_path)
 {
     DaemonSource *daemon = g_new0(DaemonSource, 1);
-    daemon->source =
-        (Source){.query = query_daemon, .free = free_daemon, .name = g_get_host_name(), .live = true};
+    daemon->source = (Source){.query = query_daemon,
+                              .free = free_daemon,
+                              .name = g_get_host_name(),
+                              .live = true,
+                              .step_ns = HISTORY_WINDOW_NS};
     daemon->socket_path = g_strdup(socket_path);
     return &daemon->source;
 }
@@ -59,9 +73,11 @@ Source *source_new_profile(const char *name, Profile *profile)
     FileSource *file = g_new0(FileSource, 1);
     file->name = g_utf8_make_valid(name, -1);
     file->profile = profile;
-    file->source = (Source){.query = query_file, .free = free_file, .name = file->name};
+    file->source =
+        (Source){.query = query_file, .free = free_file, .name = file->name, .step_ns = profile->step_ns};
     if (profile->step_ns)
-        file->source.period = (Period){profile->coverage.since_ns, profile->coverage.until_ns};
+        file->source.period = (Period){MAX(profile_step_start(profile, profile->coverage.since_ns), 1),
+                                       profile->coverage.until_ns};
     return &file->source;
 }
 

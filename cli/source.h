@@ -12,6 +12,7 @@ struct Source {
     const char *name; /* for messages and titles: the file's path, or the host's name */
     bool live;        /* it has a "now", and new samples keep coming */
     Period period;    /* a file's, if its samples have times; else 0 */
+    int64_t step_ns;  /* its samples' times are no finer than this; 0 if they have none */
 };
 
 /* `socket_path` may be NULL for $PROFD_SOCKET or the default. Each query has a connection of its own. */

@@ -214,6 +214,7 @@ static void read_coverage(Decoder *decoder)
     coverage->cpus = message->cpus;
     coverage->hosts = message->hosts;
     coverage->lost = MIN(message->lost, INT64_MAX);
+    coverage->taken = message->taken;
     coverage->selected = read_amount(decoder, message->selected);
     coverage->focused = read_amount(decoder, message->focused);
     for (size_t i = 0; i + 1 < message->n_gaps; i += 2)

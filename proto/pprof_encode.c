@@ -220,6 +220,7 @@ static void append_coverage(Encoder *encoder)
     message.cpus = coverage->cpus;
     message.hosts = coverage->hosts;
     message.lost = coverage->lost;
+    message.taken = coverage->taken;
     message.selected = &selected;
     message.focused = &focused;
     message.n_gaps = 2 * coverage->gaps->len;

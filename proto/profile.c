@@ -132,6 +132,17 @@ void profile_add_note(Profile *profile, const char *note)
         g_ptr_array_add(profile->coverage.notes, g_strdup(note));
 }
 
+int64_t profile_step_start(const Profile *profile, int64_t time_ns)
+{
+    uint32_t first = 0;
+    while (first < profile->entries.count && profile_entry(profile, first)->type != SAMPLE_CPU)
+        first++;
+    int64_t origin_ns =
+        first < profile->entries.count ? profile_entry(profile, first)->time_ns : profile->coverage.since_ns;
+    int64_t rest_ns = (time_ns - origin_ns) % profile->step_ns;
+    return time_ns - (rest_ns < 0 ? rest_ns + profile->step_ns : rest_ns);
+}
+
 StackId stack_copier_copy(StackCopier *copier, StackId stack)
 {
     const Profile *from = copier->from;

@@ -72,6 +72,7 @@ typedef struct {
     uint32_t cpus;
     uint32_t hosts;
     uint64_t lost;    /* samples that never arrived, of any process */
+    uint64_t taken;   /* and those that did */
     Amount selected;  /* CPU samples that pass the selectors, before focus and limit; the reducer sets it */
     Amount focused;   /* those of them that pass the focus too */
     GArray *gaps;     /* Period: when nothing was sampled; sorted */
@@ -132,6 +133,9 @@ static inline const FrameInfo *profile_leaf(const Profile *profile, StackId id)
 {
     return id == STACK_ROOT ? NULL : profile_frame(profile, profile_stack(profile, id)->frame);
 }
+
+/* The start of the step that holds this time, in a profile that has steps. */
+int64_t profile_step_start(const Profile *profile, int64_t time_ns);
 
 /* Copies a profile's stacks into other tables, each node at most once and only when it is asked for. */
 typedef struct {

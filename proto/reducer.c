@@ -254,13 +254,13 @@ static StackId copy_node(void *reducer, StackId parent, FrameId frame)
     return reducer_push(reducer, parent, frame);
 }
 
-/* A step that starts in the period counts whole; so the ends of the period move up to the steps' ends. */
+/* A step that starts in the period counts whole; so each end of the period moves up to the end of a step. */
 static int64_t clip_time(const Profile *profile, int64_t time_ns)
 {
-    const Coverage *all = &profile->coverage;
-    int64_t offset = MAX(time_ns - all->since_ns, 0);
-    int64_t rest = (profile->step_ns - offset % profile->step_ns) % profile->step_ns;
-    return MIN(all->since_ns + offset, all->until_ns - rest) + rest;
+    int64_t start_ns = profile_step_start(profile, time_ns);
+    if (start_ns < time_ns)
+        start_ns += profile->step_ns;
+    return CLAMP(start_ns, profile->coverage.since_ns, profile->coverage.until_ns);
 }
 
 static void copy_coverage(const Profile *profile, const Query *query, Profile *answer)
@@ -276,6 +276,7 @@ static void copy_coverage(const Profile *profile, const Query *query, Profile *a
     part->cpus = all->cpus;
     part->hosts = all->hosts;
     part->lost = all->lost;
+    part->taken = all->taken ?: all->selected.count;
     for (guint i = 0; i < all->gaps->len; i++) {
         Period gap = g_array_index(all->gaps, Period, i);
         profile_add_gap(answer, MAX(gap.since_ns, part->since_ns), MIN(gap.until_ns, part->until_ns));
@@ -304,7 +305,6 @@ Profile *profile_reduce(const Profile *profile, const Query *query)
     }
     Profile *answer = reducer_finish(reducer);
     copy_coverage(profile, query, answer);
-    if (!profile->step_ns)
-        answer->step_ns = 0;
+    answer->step_ns = profile->step_ns && query->step_ns ? MAX(profile->step_ns, query->step_ns) : 0;
     return answer;
 }

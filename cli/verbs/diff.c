@@ -43,6 +43,12 @@ static bool run_sides(Diff *diff, const Format *format, GError **error)
 {
     if (!(diff->new = run_side(&diff->comparison.new, format, error)))
         return false;
+    /* History answers in whole windows: one that two adjacent periods share is left to the newer. */
+    Query *old = &diff->comparison.old.query;
+    int64_t covered_ns = diff->new->coverage.since_ns;
+    if (diff->comparison.new.source->live && old->until_ns <= diff->comparison.new.query.since_ns &&
+        old->since_ns < covered_ns)
+        old->until_ns = MIN(old->until_ns, covered_ns);
     if (!(diff->old = run_side(&diff->comparison.old, format, error)))
         g_prefix_error(error, "the base: ");
     return diff->old;
@@ -73,9 +79,8 @@ static void add_notes(const Diff *diff)
             diff->cpu == DIFF_CORES ? "cores" : "seconds");
         profile_add_note(diff->new, note);
     }
-    const Query *before = &diff->comparison.old.query, *after = &diff->comparison.new.query;
-    if (!diff->comparison.two_files && !diff->comparison.old_labels && before->until_ns > after->since_ns &&
-        before->since_ns < (after->until_ns ?: TIME_MAX_NS))
+    int64_t overlap_ns = MIN(old->until_ns, new->until_ns) - MAX(old->since_ns, new->since_ns);
+    if (!diff->comparison.two_files && !diff->comparison.old_labels && overlap_ns > 0)
         profile_add_note(diff->new, "the two periods overlap, so changes look smaller than they are");
 }
 

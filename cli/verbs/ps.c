@@ -56,7 +56,7 @@ static void add_process(Table *table, const json_t *process)
         table_add_share(table, (double)field_integer(process, "named") / (double)samples);
     else
         table_add(table, "-");
-    table_add(table, "%s%s%s", field_text(process, "runtime") ?: "native", version ? " " : "", version ?: "");
+    table_add(table, "%s%s%s", field_text(process, "runtime") ?: "-", version ? " " : "", version ?: "");
     table_add(table, "%s", !field_flag(process, "registered") ? "unregistered" : field_text(process, "names_from") ?: "symbols");
     table_add(table, "%s", field_text(process, "service") ?: "-");
     table_add(table, "%s", field_text(process, "program") ?: "-");
