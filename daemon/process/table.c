@@ -169,6 +169,7 @@ static Process *adopt(ProcessTable *table, pid_t pid, unsigned generations)
     memcpy(process->comm, stat.comm, sizeof process->comm);
     process->parent = stat.parent;
     process->started_ns = stat.started_ns ? stat.started_ns : clock_now_ns(CLOCK_REALTIME);
+    process->program_started_ns = process->started_ns;
     g_autofree char *executable = target_read_link(glance, "exe");
     process->executable = executable ? g_ref_string_new_intern(executable) : NULL;
     enter(table, process);
@@ -194,11 +195,16 @@ Process *process_table_readopt(ProcessTable *table, Process *process)
     return process;
 }
 
+static int64_t wall_time_of(const ProcessEvent *event)
+{
+    return (int64_t)event->time_ns + clock_to_wall_ns(CLOCK_MONOTONIC);
+}
+
 static Process *apply_fork(ProcessTable *table, const ProcessEvent *event)
 {
     Process *child = process_new(event->pid);
     child->parent = event->parent;
-    child->started_ns = (int64_t)event->time_ns + clock_to_wall_ns(CLOCK_MONOTONIC);
+    child->started_ns = child->program_started_ns = wall_time_of(event);
     const Process *parent = event->parent > 0 ? process_table_get(table, event->parent) : NULL;
     if (parent) {
         memcpy(child->comm, parent->comm, sizeof child->comm);
@@ -217,6 +223,7 @@ static Process *apply_exec(ProcessTable *table, const ProcessEvent *event)
     Process *after = process_new(event->pid);
     after->parent = before->parent;
     after->started_ns = before->started_ns;
+    after->program_started_ns = wall_time_of(event);
     after->recorded = before->recorded | before->recorded_after_exec;
     after->maps_are_whole = true;
     memcpy(after->comm, event->comm, sizeof after->comm);

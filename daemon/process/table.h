@@ -11,7 +11,8 @@ typedef struct Process Process;
 struct Process {
     pid_t pid;
     pid_t parent;
-    int64_t started_ns; /* wall clock; kept across an exec */
+    int64_t started_ns;         /* wall clock; kept across an exec */
+    int64_t program_started_ns; /* of the latest exec that was heard of, else the same */
     char comm[PROCESS_COMM_SIZE];
     char *executable; /* a GRefString, or NULL */
     Target *target;

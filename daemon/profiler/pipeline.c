@@ -52,6 +52,20 @@ void pipeline_reconsider(Pipeline *pipeline, Subject *subject)
     subject_publish(subject);
 }
 
+static Subject *subject_of(Pipeline *pipeline, Process *process)
+{
+    return process->watcher ? process->watcher : subject_new(&pipeline->world, process, NULL, 0);
+}
+
+/* A child runs its parent's generated code, under the names that the parent gave it. */
+static void inherit_names(Pipeline *pipeline, Process *child, uint64_t forked_ns)
+{
+    Process *parent = process_table_find(pipeline->processes, child->parent);
+    for (guint i = 0; parent && !child->watcher && i < child->maps.mappings->len; i++)
+        if (maps_at(&child->maps, i)->kind == MAPPING_GENERATED)
+            subject_new(&pipeline->world, child, subject_of(pipeline, parent), forked_ns);
+}
+
 static bool on_event(void *context, const ProcessEvent *event)
 {
     Pipeline *pipeline = context;
@@ -60,13 +74,8 @@ static bool on_event(void *context, const ProcessEvent *event)
         machine_names_note_kernel_code(stack_namer_machine_names(pipeline->namer), &event->file);
     Mapping *mapping = NULL;
     Process *process = process_table_apply(pipeline->processes, event, &mapping);
-    if (process && event->kind == PROCESS_FORKED) {
-        /* A child runs its parent's generated code, under the names that the parent gave it. */
-        const Process *parent = process_table_find(pipeline->processes, event->parent);
-        Subject *forker = parent ? parent->watcher : NULL;
-        if (forker && jit_symbols_source(forker->jit))
-            subject_new(&pipeline->world, process, forker, event->time_ns);
-    }
+    if (process && event->kind == PROCESS_FORKED)
+        inherit_names(pipeline, process, event->time_ns);
     Subject *subject = process ? process->watcher : NULL;
     if (!subject)
         return false;
@@ -119,7 +128,7 @@ static Subject *subject_for(Pipeline *pipeline, const RawSample *sample)
         process = process_table_readopt(pipeline->processes, process);
     if (!process->comm[0])
         memcpy(process->comm, head->thread, sizeof process->comm);
-    Subject *subject = process->watcher ? process->watcher : subject_new(&pipeline->world, process, NULL, 0);
+    Subject *subject = subject_of(pipeline, process);
 
     /* Code can also appear without an event: mremap sends none. */
     if (sample->user && (!process->maps_are_whole || (!maps_find(&process->maps, sample->user->top.pc) &&

@@ -19,9 +19,9 @@ Subject *subject_new(const SubjectWorld *world, Process *process, Subject *paren
     subject->perf_map = -1;
     subject->is_stale = true;
     subject->regions = g_array_new(FALSE, FALSE, sizeof(struct walk_region));
-    subject->jit = parent ? jit_symbols_fork(parent->jit, process->target, process->started_ns,
+    subject->jit = parent ? jit_symbols_fork(parent->jit, process->target, process->program_started_ns,
                                              (JitMoment){forked_ns, -1})
-                          : jit_symbols_new(world->frames, process->target, process->started_ns);
+                          : jit_symbols_new(world->frames, process->target, process->program_started_ns);
     process->watcher = subject;
     return subject;
 }
