@@ -7,6 +7,9 @@
 static const Format *const formats[] = {
     &format_collapsed,
     &format_pprof,
+    &format_speedscope,
+    &format_html,
+    &format_svg,
     &format_json,
 };
 

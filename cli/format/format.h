@@ -29,6 +29,9 @@ typedef struct {
 extern const Format format_collapsed;
 extern const Format format_pprof;
 extern const Format format_json;
+extern const Format format_speedscope;
+extern const Format format_html;
+extern const Format format_svg;
 
 /* By `name` if it is given, else by the extension of `path`, else `fallback`. */
 const Format *format_choose(const char *name, const char *path, const Format *fallback, GError **error);
