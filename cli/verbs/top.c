@@ -1,6 +1,7 @@
 #include "cli/verbs/verb.h"
 
 #include "cli/answer.h"
+#include "cli/live/live.h"
 #include "cli/selection.h"
 
 #include <stdlib.h>
@@ -8,10 +9,18 @@
 
 #define DEFAULT_ROWS 20
 
+static bool is_interactive(const Arguments *arguments)
+{
+    return !argument(arguments, OPT_ONCE) && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) &&
+           g_strcmp0(g_getenv("TERM") ?: "dumb", "dumb") != 0;
+}
+
 static int run(const Arguments *arguments, GError **error)
 {
     bool json = argument(arguments, OPT_JSON);
-    g_auto(Selection) selection = {.query = {.group = GROUP_FUNCTION, .limit = json ? 0 : DEFAULT_ROWS}};
+    bool live = !json && is_interactive(arguments);
+    g_auto(Selection) selection = {
+        .query = {.group = GROUP_FUNCTION, .limit = json || live ? 0 : DEFAULT_ROWS}};
     Query *query = &selection.query;
     unsigned by_total = false;
     if (!selection_read_grouping(&selection, arguments, error) ||
@@ -20,6 +29,8 @@ static int run(const Arguments *arguments, GError **error)
         return EXIT_FAILURE;
     query->by_total = by_total;
 
+    if (live)
+        return live_run(&selection, error) ? EXIT_SUCCESS : EXIT_FAILURE;
     g_autoptr(Profile) profile = selection_run(&selection, query, error);
     if (!profile)
         return EXIT_FAILURE;
