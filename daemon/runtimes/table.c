@@ -4,10 +4,10 @@
 #include "daemon/runtimes/published/published.h"
 #include "daemon/runtimes/v8/v8.h"
 
-/* The first that recognises a file has it, so a runtime with a reader precedes its look-alikes. */
+/* The first that recognises a file has it, so Bun, which imitates Node, precedes it. */
 static const RuntimeClass *const classes[] = {
-    &v8_class,     &cpython_class, &bun_class,  &deno_class, &dotnet_class,
-    &erlang_class, &php_class,     &ruby_class, NULL,
+    &bun_class,    &v8_class,  &cpython_class, &deno_class, &dotnet_class,
+    &erlang_class, &php_class, &ruby_class,    NULL,
 };
 
 static G_DEFINE_QUARK(runtime_class, runtime_class)

@@ -95,7 +95,7 @@ def test_without_it_ps_names_the_switch(daemon, start, tmp_path, recipe, name, e
     before, switch, after = recipe(tmp_path)
     pid = start(*before, *after, 600)
     let_burn(pid, 0.5)
-    rows = wait_for(lambda: daemon.json("ps", "--pid", pid)["rows"], "the process to be listed")
+    rows = wait_for(lambda: daemon.json("ps", "--pid", pid)["processes"], "the process to be listed")
     assert rows[0]["runtime"] == name
     assert switch[0].removeprefix("-d") in rows[0]["remedy"]
 
