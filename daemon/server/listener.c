@@ -39,7 +39,7 @@ static bool remove_leftover(const struct sockaddr_un *address, GError **error)
 static bool restrict_access(const char *path)
 {
     const struct group *group = getgrnam(GROUP);
-    if (group && lchown(path, (uid_t)-1, group->gr_gid) < 0)
+    if (group && group->gr_gid != getegid() && lchown(path, (uid_t)-1, group->gr_gid) < 0)
         g_warning("cannot give %s to the group \"" GROUP "\": %s", path, g_strerror(errno));
     return chmod(path, SOCKET_MODE) == 0;
 }

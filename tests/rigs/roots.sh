@@ -38,7 +38,10 @@ copy_tree() {
 # build_package SUITE: leaves $SCRATCH/profd.deb. Libraries differ between releases, so each needs its own.
 build_package() {
     local tree=.
-    if grep -qx "VERSION_CODENAME=$1" /etc/os-release; then
+    if [[ -n ${PROFD_PACKAGE:-} ]]; then
+        cp "$PROFD_PACKAGE" "$SCRATCH/profd.deb"
+        return
+    elif grep -qx "VERSION_CODENAME=$1" /etc/os-release; then
         ./dev package
     else
         [[ -d $ROOTS/$1-builder ]] || fresh_root "$1" "$ROOTS/$1-builder"

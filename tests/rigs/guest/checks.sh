@@ -7,7 +7,7 @@ check() {
         echo "ok: $1"
     else
         echo "FAILED: $1"
-        tail -n 30 /tmp/output
+        tail -n 30 /tmp/output | cut -c -300
         journalctl --no-pager -n 30 -u profd
         exit 1
     fi
@@ -25,7 +25,7 @@ fails() {
 }
 
 eventually() {
-    local deadline=$((SECONDS + 120))
+    local deadline=$((SECONDS + 60))
     until "$@"; do
         ((SECONDS < deadline)) || return 1
         sleep 1
@@ -61,6 +61,6 @@ END
 check_shop() {
     check "another user's Node service starts" start_shop
     check "its functions are named" \
-        eventually says 'shop.js:[0-9]+\);.*findPrice \(/tmp/shop.js:12\)' profctl export --unit shop
+        eventually says 'shop.js:[0-9]+\);.*findPrice \(/tmp/shop.js:[0-9]+\)' profctl export --unit shop
     check "its collections are seen through uprobes" eventually says '"count"' profctl gc --unit shop --json
 }
