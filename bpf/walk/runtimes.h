@@ -8,6 +8,7 @@
 #include "bpf/walk/cpython.h"
 #include "bpf/walk/cpython_x86_64.h"
 #include "bpf/walk/env.h"
+#include "bpf/walk/hotspot.h"
 #include "bpf/walk/v8.h"
 
 WALK_INLINE enum walk_step walk_runtime_step(struct walk *w)
@@ -17,6 +18,8 @@ WALK_INLINE enum walk_step walk_runtime_step(struct walk *w)
         return v8_step(w);
     case WALK_RUNTIME_CPYTHON:
         return cpython_step(w);
+    case WALK_RUNTIME_HOTSPOT:
+        return hotspot_step(w);
     default:
         return WALK_STEP_DEFAULT;
     }

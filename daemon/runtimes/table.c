@@ -1,6 +1,7 @@
 #include "daemon/runtimes/runtime.h"
 
 #include "daemon/runtimes/cpython/cpython.h"
+#include "daemon/runtimes/hotspot/hotspot.h"
 #include "daemon/runtimes/published/published.h"
 #include "daemon/runtimes/v8/v8.h"
 

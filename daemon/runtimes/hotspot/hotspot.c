@@ -1,0 +1,90 @@
+#include "daemon/runtimes/hotspot/hotspot.h"
+
+#include "daemon/runtimes/hotspot/names.h"
+
+#include <string.h>
+
+typedef struct {
+    Runtime runtime;
+    RuntimeHome home;
+    Jvm jvm;
+    JavaNames names;
+    bool has_layout, ready;
+} Hotspot;
+
+static bool recognise(Binary *binary)
+{
+    Extent symbol;
+    return binary_find_export(binary, HOTSPOT_EXPORT, &symbol);
+}
+
+static Runtime *create(const RuntimeHome *home)
+{
+    Hotspot *hotspot = g_new0(Hotspot, 1);
+    hotspot->runtime.class = &hotspot_class;
+    hotspot->home = *home;
+    hotspot->jvm = (Jvm){.memory = home->memory, .frames = home->frames, .module = binary_name(home->binary)};
+    java_names_init(&hotspot->names, &hotspot->jvm);
+    return &hotspot->runtime;
+}
+
+static void destroy(Runtime *runtime)
+{
+    java_names_clear(&((Hotspot *)runtime)->names);
+    g_free(runtime);
+}
+
+/* "21.0.4+7-LTS" becomes "21.0.4". */
+static void read_version(Hotspot *hotspot)
+{
+    const Jvm *jvm = &hotspot->jvm;
+    char *version = hotspot->runtime.version;
+    hotspot_peek_text(jvm->memory, hotspot_peek_pointer(jvm->memory, jvm->layout.vm.release), version,
+                      sizeof hotspot->runtime.version);
+    version[strspn(version, "0123456789.")] = '\0';
+}
+
+static RuntimeState start(Hotspot *hotspot, GError **error)
+{
+    Jvm *jvm = &hotspot->jvm;
+    if (!hotspot->has_layout) {
+        RuntimeState state = hotspot_layout_read(&jvm->layout, &hotspot->home, error);
+        read_version(hotspot);
+        if (state != RUNTIME_READY)
+            return state;
+        jvm_find_symbols(&jvm->symbols, &hotspot->home);
+        hotspot->has_layout = true;
+    }
+    RuntimeState state = stubs_read_interpreter(&hotspot->names.stubs, jvm, error);
+    return state == RUNTIME_READY && !jvm_describe(jvm) ? RUNTIME_STARTING : state;
+}
+
+static RuntimeState describe(Runtime *runtime, struct walk_runtime *out, GError **error)
+{
+    Hotspot *hotspot = (Hotspot *)runtime;
+    RuntimeState state = hotspot->ready ? RUNTIME_READY : start(hotspot, error);
+    if (state != RUNTIME_READY)
+        return state;
+    hotspot->ready = true;
+    jvm_describe_continuations(&hotspot->jvm);
+    stubs_update(&hotspot->names.stubs, &hotspot->jvm);
+    *out = (struct walk_runtime){.kind = WALK_RUNTIME_HOTSPOT};
+    memcpy(out->words, &hotspot->jvm.description, sizeof hotspot->jvm.description);
+    return RUNTIME_READY;
+}
+
+static void name_stack(Runtime *runtime, const Trace *trace, Namer *namer)
+{
+    java_names_push_stack(&((Hotspot *)runtime)->names, trace, namer);
+}
+
+const RuntimeClass hotspot_class = {
+    .name = "java",
+    .remedy = "run it on JDK 17, 21 or 25; or start it with -XX:+PreserveFramePointer and run "
+              "`jcmd PID Compiler.perfmap`",
+    .recognise = recognise,
+    .create = create,
+    .destroy = destroy,
+    .describe = describe,
+    .name_stack = name_stack,
+};

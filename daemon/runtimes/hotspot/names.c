@@ -1,0 +1,233 @@
+/* Memory is read after the sample was taken, and may hold something else by then. An nmethod proves itself by
+ * its compile id. A Method has no id, so it is trusted only if no class has been unloaded since the sample,
+ * if it is what it was before the sample, or if it belongs to an nmethod that is still there. */
+#include "daemon/runtimes/hotspot/names.h"
+
+#include "daemon/runtimes/hotspot/method.h"
+#include "daemon/runtimes/hotspot/nmethod.h"
+
+#define METHODS_BUDGET (1536 * 1024)
+#define NMETHODS_BUDGET (2048 * 1024)
+#define MAX_INLINED 128
+
+/* In a site's key, beside the tags of a note. */
+#define KEY_APPROXIMATE (1ull << 63)
+
+void java_names_init(JavaNames *names, const Jvm *jvm)
+{
+    names->jvm = jvm;
+    stubs_init(&names->stubs);
+    sites_init(&names->sites);
+    shelf_init(&names->methods, METHODS_BUDGET, java_method_free);
+    shelf_init(&names->nmethods, NMETHODS_BUDGET, g_free);
+}
+
+void java_names_clear(JavaNames *names)
+{
+    stubs_clear(&names->stubs);
+    sites_clear(&names->sites);
+    shelf_clear(&names->methods);
+    shelf_clear(&names->nmethods);
+}
+
+static unsigned note_tag(const struct walk_note *note)
+{
+    return note->word[0] >> HOTSPOT_TAG_SHIFT;
+}
+
+static uint64_t note_address(const struct walk_note *note)
+{
+    return note->word[0] & HOTSPOT_ADDRESS_MASK;
+}
+
+static Frame *unknown_frame(const JavaNames *names)
+{
+    return frame_table_intern(names->jvm->frames,
+                              &(FrameInfo){.name = FRAME_NAME_UNKNOWN, .kind = FRAME_MARKER});
+}
+
+static void push_frames(Namer *namer, Frame *const *frames, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++)
+        namer->push(namer, frames[i]);
+}
+
+static bool push_known(const JavaNames *names, SiteKey key, Namer *namer)
+{
+    const Site *site = sites_find(&names->sites, key);
+    if (site)
+        push_frames(namer, site_frames(site), site->count);
+    return site != NULL;
+}
+
+/* `frame` is NULL if it could not be named. */
+static void push_new(JavaNames *names, SiteKey key, Frame *frame, Namer *namer)
+{
+    if (frame)
+        sites_add(&names->sites, key, &frame, 1);
+    namer->push(namer, frame ? frame : unknown_frame(names));
+}
+
+/* `before` is what was known to be at that address, if anything. */
+static JavaMethod *read_method(JavaNames *names, uint64_t address, uint32_t epoch, const JavaMethod *before,
+                               const Nmethod *owner)
+{
+    JavaMethod *method = java_method_read(names->jvm, address);
+    if (!method)
+        return NULL;
+    bool unchanged = before && before->epoch <= epoch && java_method_equal(before, method);
+    if (!unchanged && jvm_epoch(names->jvm) != epoch && !(owner && nmethod_is_alive(names->jvm, owner))) {
+        java_method_free(method);
+        return NULL;
+    }
+    method->epoch = epoch;
+    shelf_add(&names->methods, &method->item);
+    return method;
+}
+
+static bool holds_bytecode(const Jvm *jvm, const JavaMethod *method, uint64_t pointer)
+{
+    return !pointer || !method->code_size || java_method_index(jvm, method, pointer) != JAVA_NO_BYTECODE;
+}
+
+static Frame *interpreted_frame(JavaNames *names, const struct walk_note *note)
+{
+    const Jvm *jvm = names->jvm;
+    uint64_t saved = note->word[1] & HOTSPOT_ADDRESS_MASK;
+    const JavaMethod *method = shelf_find(&names->methods, note_address(note));
+    /* Redefining a class frees methods too, without unloading anything. */
+    if (!method || method->epoch != note->small || !holds_bytecode(jvm, method, saved))
+        method = read_method(names, note_address(note), note->small, method, NULL);
+    if (!method || !holds_bytecode(jvm, method, saved))
+        return NULL;
+    uint32_t index = java_method_index(jvm, method, saved + (int16_t)(note->word[1] >> HOTSPOT_TAG_SHIFT));
+    if (index == JAVA_NO_BYTECODE)
+        index = java_method_index(jvm, method, saved);
+    return java_method_frame(jvm, method, index, method->code_size ? "interpreter" : "native", 0);
+}
+
+static void push_interpreted(JavaNames *names, const struct walk_note *note, Namer *namer)
+{
+    SiteKey key = {{note->word[0], note->word[1]}, note->small};
+    if (!push_known(names, key, namer))
+        push_new(names, key, interpreted_frame(names, note), namer);
+}
+
+static Frame *scope_frame(JavaNames *names, Nmethod *nmethod, const NmethodScope *scope, uint32_t epoch,
+                          unsigned flags)
+{
+    NmethodMethod *wanted = &nmethod->methods[scope->method];
+    const JavaMethod *method = shelf_find(&names->methods, wanted->address);
+    if (!method || method->epoch != epoch ||
+        !(wanted->checked || java_method_is_in_place(names->jvm, method)))
+        method = read_method(names, wanted->address, epoch, method, nmethod);
+    if (!method)
+        return NULL;
+    wanted->checked = true;
+    return java_method_frame(names->jvm, method,
+                             scope->index == NMETHOD_AT_ENTRY ? JAVA_NO_BYTECODE : scope->index,
+                             nmethod->tier, flags | (scope->caller ? FRAME_INLINED : 0));
+}
+
+static void push_scopes(JavaNames *names, Nmethod *nmethod, uint32_t index, uint32_t epoch, SiteKey key,
+                        Namer *namer)
+{
+    Frame *frames[MAX_INLINED];
+    uint32_t count = 0;
+    bool named = true;
+    do {
+        const NmethodScope *scope = &nmethod->scopes[index];
+        Frame *frame =
+            scope_frame(names, nmethod, scope, epoch, key.word[0] & KEY_APPROXIMATE ? FRAME_APPROXIMATE : 0);
+        named = named && frame;
+        frames[count++] = frame ? frame : unknown_frame(names);
+        index = scope->caller;
+    } while (index && count < MAX_INLINED);
+    if (named)
+        sites_add(&names->sites, key, frames, count);
+    push_frames(namer, frames, count);
+}
+
+static Nmethod *find_nmethod(JavaNames *names, uint64_t address, uint32_t compile_id)
+{
+    Nmethod *nmethod = shelf_find(&names->nmethods, compile_id);
+    if (nmethod && nmethod->address == address)
+        return nmethod;
+    nmethod = nmethod_read(names->jvm, address, compile_id);
+    if (nmethod)
+        shelf_add(&names->nmethods, &nmethod->item);
+    return nmethod;
+}
+
+/* The compilers describe only calls and safepoints. Code in between is charged to the next one. */
+static void push_compiled(JavaNames *names, const struct walk_note *note, bool interrupted, Namer *namer)
+{
+    SiteKey key = {{note->word[0], note->word[1]}, 0};
+    if (!interrupted && push_known(names, key, namer))
+        return;
+    uint32_t offset = note->word[1], compile_id = note->word[1] >> 32;
+    Nmethod *nmethod = find_nmethod(names, note_address(note), compile_id);
+    if (!nmethod) {
+        namer->push(namer, unknown_frame(names));
+        return;
+    }
+    const NmethodPoint *point = note_tag(note) & HOTSPOT_EDGE ? NULL : nmethod_point_from(nmethod, offset);
+    if (interrupted || (nmethod->point_count && (!point || point->offset != offset))) {
+        key.word[0] |= KEY_APPROXIMATE;
+        key.word[1] += (uint64_t)(point ? point->offset : 0) - offset;
+        if (push_known(names, key, namer))
+            return;
+    }
+    push_scopes(names, nmethod, point ? point->scope : 0, note->small, key, namer);
+}
+
+/* `blob_name` is 0 for code that only the list can name. */
+static void push_stub(JavaNames *names, uint64_t pc, uint64_t blob_name, Namer *namer)
+{
+    const Stub *stub = stubs_find(&names->stubs, pc);
+    if (!stub && !blob_name)
+        return;
+    SiteKey key = {{stub ? stub->start : 0, stub ? stub->name : blob_name}, 0};
+    if (!push_known(names, key, namer))
+        push_new(names, key, stubs_frame(names->jvm, key.word[0], key.word[1], !stub), namer);
+}
+
+/* `frame` is NULL for a note of a frozen frame. */
+static void push_note(JavaNames *names, const struct walk_note *note, const struct walk_frame *frame,
+                      Namer *namer)
+{
+    bool interrupted = frame && frame->flags & WALK_FRAME_EXACT;
+    switch (note_tag(note) & HOTSPOT_KIND_MASK) {
+    case HOTSPOT_INTERPRETED:
+        if (interrupted)
+            push_stub(names, frame->pc, 0, namer);
+        push_interpreted(names, note, namer);
+        break;
+    case HOTSPOT_COMPILED:
+        push_compiled(names, note, interrupted, namer);
+        break;
+    default:
+        push_stub(names, frame ? frame->pc : 0, note->word[1], namer);
+    }
+}
+
+void java_names_push_stack(JavaNames *names, const Trace *trace, Namer *namer)
+{
+    const struct hotspot_description *description = &names->jvm->description;
+    const struct walk_note *note = trace->notes, *end = note + trace->note_count;
+    for (const struct walk_frame *frame = trace->frames; frame < trace->frames + trace->depth; frame++) {
+        if (frame->pc < description->code_start || frame->pc >= description->code_end) {
+            namer->push_machine(namer, frame);
+            continue;
+        }
+        if (note == end || note->at != frame->sp) {
+            /* Either the walk ended here, or it went on by frame pointers, which Java frames do not keep. */
+            push_stub(names, frame->pc, 0, namer);
+            namer->truncate(namer);
+            return;
+        }
+        push_note(names, note++, frame, namer);
+        while (note < end && note_tag(note) & HOTSPOT_FROZEN)
+            push_note(names, note++, NULL, namer);
+    }
+}
