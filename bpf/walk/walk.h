@@ -68,7 +68,8 @@ WALK_FUNCTION(walk_leave_frame)
     if (!walk_register(w, rule.base, &cfa))
         return walk_stop(w, WALK_NO_RULE);
     /* Code that keeps frame pointers marks its outermost frame with a zero one. */
-    if (cfa == 0 && rule.kind == WALK_RULE_CFA && rule.generated && w->depth > 1)
+    if (cfa == 0 && rule.kind == WALK_RULE_CFA && rule.generated && w->depth > 1 &&
+        w->runtime.kind == WALK_RUNTIME_NONE)
         return walk_stop(w, WALK_WHOLE);
     cfa += rule.offset;
     if (rule.kind == WALK_RULE_DEREF) {

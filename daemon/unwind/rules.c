@@ -59,9 +59,15 @@ static void insert_guesses(struct rule_cache *cache, uint32_t file, uint64_t add
 }
 
 static union walk_rule simulate(struct rule_cache *cache, Binary *binary, uint64_t pc, uint64_t address,
-                                const struct walk_registers *registers)
+                                const RuleWitness *witness)
 {
-    Simulation found = simulate_from(binary_memory(binary), pc, SIMULATE_THOROUGH, registers);
+    Simulation found =
+        simulate_from(binary_memory(binary), pc, SIMULATE_THOROUGH, witness ? &witness->walk->top : NULL);
+    /* The jump was no tail call: it goes on in the caller's own frame, as on-stack replacement does. */
+    if (found.doubtful && witness && !witness->leads_to_code(witness->walk, found.rule)) {
+        bool frameless = witness->leads_to_code(witness->walk, rule_frameless());
+        found = (Simulation){frameless ? rule_frameless() : rule_frame_pointer(WALK_RULE_CFA), true, 0};
+    }
     /* Code with no way out is a loop or a call that never returns; either has a frame. */
     if (found.rule.kind == WALK_RULE_NONE)
         found.rule = rule_frame_pointer(WALK_RULE_CFA);
@@ -72,13 +78,13 @@ static union walk_rule simulate(struct rule_cache *cache, Binary *binary, uint64
 }
 
 union walk_rule rules_for(struct rule_cache *cache, Binary *binary, uint64_t pc, bool interrupted,
-                          const struct walk_registers *registers)
+                          const RuleWitness *witness)
 {
     uint64_t address = pc - !interrupted, function = 0;
     uint32_t file = binary_id(binary);
     union walk_rule rule = rule_find(cache, file, address);
     if (rule.kind == WALK_RULE_GUESS)
-        return simulate(cache, binary, pc, address, registers);
+        return simulate(cache, binary, pc, address, witness);
     if (rule.kind != WALK_RULE_MISSING)
         return rule;
 
@@ -88,7 +94,7 @@ union walk_rule rules_for(struct rule_cache *cache, Binary *binary, uint64_t pc,
         if (row.end - row.start >= LARGE_GAP)
             insert_guesses(cache, file, address, row);
         if (entry < row.start || address - entry >= ENTRY_CODE_SIZE)
-            return simulate(cache, binary, pc, address, registers);
+            return simulate(cache, binary, pc, address, witness);
         row = (CfiRow){address, address + 1, {.kind = WALK_RULE_ROOT}};
     }
     rules_insert(cache, file, address, row.start, row.end, row.rule);

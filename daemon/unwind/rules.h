@@ -8,7 +8,14 @@
 void rules_insert(struct rule_cache *cache, uint32_t file, uint64_t address, uint64_t start, uint64_t end,
                   union walk_rule rule);
 
+/* The sample that calls for a rule, which can settle what the code alone leaves open. */
+typedef struct {
+    struct walk *walk;
+    /* Would this rule take its top frame to an address that is code? */
+    bool (*leads_to_code)(struct walk *walk, union walk_rule rule);
+} RuleWitness;
+
 /* The exact rule at `pc`, an address of the file's own: an interrupted instruction, or else a return
- * address. `registers` are the top frame's, or NULL. Never WALK_RULE_MISSING or WALK_RULE_GUESS. */
+ * address. `witness` is NULL below the top frame. Never WALK_RULE_MISSING or WALK_RULE_GUESS. */
 union walk_rule rules_for(struct rule_cache *cache, Binary *binary, uint64_t pc, bool interrupted,
-                          const struct walk_registers *registers);
+                          const RuleWitness *witness);

@@ -51,10 +51,9 @@ typedef struct {
     uint8_t visits[1 << VISIT_BITS];
     unsigned budget;
     Simulation result;
-    const struct walk_registers *registers;
-    uint32_t pinned;        /* registers that have been given their real values */
-    uint32_t longest_reach; /* in a loop that copies the stack, the next instruction may differ */
-    bool built_frame;       /* on this path, which `result` is of */
+    bool built_frame; /* on this path, which `result` is of */
+    bool copies_stack;
+    unsigned counter; /* the register that says how far that copy has come, if it is under way */
 } Search;
 
 static void reader_init(Reader *reader, const Memory *code)
@@ -314,24 +313,17 @@ static PathStatus branch(Search *search, uint64_t pc)
     return PATH_GOES_ON;
 }
 
-/* Gives the counter of a loop that copies the stack its real value. */
-static void pin_index(Search *search)
+/* A store to [sp + 8 * counter] is a loop that copies the stack, and may move the return address. */
+static void note_stack_copy(Search *search)
 {
-    const Reader *reader = &search->reader;
-    for (unsigned i = 0; i < reader->instruction.operand_count_visible; i++) {
-        const ZydisDecodedOperand *operand = &reader->operands[i];
-        unsigned reg =
-            operand->type == ZYDIS_OPERAND_TYPE_MEMORY ? register_number(operand->mem.index) : NO_REGISTER;
-        if (reg == NO_REGISTER || operand->size != 64 || operand->mem.scale != WALK_WORD)
-            continue;
-        Value *index = &search->path.state.r[reg];
-        if (search->registers && value_equal(*index, value_of(reg, 0))) {
-            *index = value_add(value_of(VALUE_CONSTANT, 0), (int64_t)search->registers->r[reg]);
-            search->pinned |= 1u << reg;
-        }
-        if (i == 0 && operand->mem.base == ZYDIS_REGISTER_RSP)
-            search->longest_reach = MIN(search->longest_reach, search->pinned >> reg & 1 ? 0 : 1);
-    }
+    const ZydisDecodedOperand *target = &search->reader.operands[0];
+    if (target->type != ZYDIS_OPERAND_TYPE_MEMORY || target->mem.base != ZYDIS_REGISTER_RSP ||
+        target->mem.index == ZYDIS_REGISTER_NONE || search->copies_stack)
+        return;
+    unsigned reg = register_number(target->mem.index);
+    search->copies_stack = true;
+    if (reg != NO_REGISTER && value_equal(search->path.state.r[reg], value_of(reg, 0)))
+        search->counter = reg;
 }
 
 static PathStatus step(Search *search)
@@ -362,7 +354,7 @@ static PathStatus step(Search *search)
         (reader->instruction.operand_count > 0 && operand_register(&reader->operands[0]) == WALK_FP &&
          reader->operands[0].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE);
     if (mnemonic == ZYDIS_MNEMONIC_MOV)
-        pin_index(search);
+        note_stack_copy(search);
     execute(state, reader);
     return sets_fp ? after_fp_changed(search) : PATH_GOES_ON;
 }
@@ -379,6 +371,35 @@ static bool went_straight_on(const Reader *reader)
            reader->instruction.mnemonic != ZYDIS_MNEMONIC_CALL;
 }
 
+/* Starts from `path`. */
+static void run(Search *search)
+{
+    uint64_t pc = search->path.pc;
+    search->branch_count = 0;
+    search->built_frame = search->copies_stack = false;
+    search->counter = NO_REGISTER;
+    memset(search->visits, 0, sizeof search->visits);
+    search->result = (Simulation){.rule = {.kind = WALK_RULE_NONE, .generated = 1}, .reach = 1};
+
+    bool unchanged = true;
+    for (search->budget = INSTRUCTION_BUDGET; search->budget > 0; search->budget--) {
+        uint64_t before = search->path.pc;
+        PathStatus status = step(search);
+        unchanged = unchanged && status == PATH_GOES_ON && search->path.pc > before &&
+                    went_straight_on(&search->reader) && is_as_at_first(&search->path.state);
+        if (unchanged)
+            search->result.reach = search->path.pc - pc + 1;
+        if (status == PATH_SETTLED || (status == PATH_DEAD && search->branch_count == 0))
+            break;
+        if (status == PATH_DEAD)
+            search->path = search->branches[--search->branch_count];
+    }
+    union walk_rule rule = search->result.rule;
+    if (search->copies_stack || rule.return_from != WALK_ON_STACK ||
+        (rule.base != WALK_SP && rule.base != WALK_FP))
+        search->result.reach = 1;
+}
+
 Simulation simulate_from(const Memory *code, uint64_t pc, SimulateMode mode,
                          const struct walk_registers *registers)
 {
@@ -387,30 +408,16 @@ Simulation simulate_from(const Memory *code, uint64_t pc, SimulateMode mode,
     search.mode = mode;
     search.path.pc = pc;
     symbolic_init(&search.path.state);
-    search.registers = registers;
-    search.branch_count = search.pinned = 0;
-    search.built_frame = false;
-    search.longest_reach = UINT32_MAX;
-    memset(search.visits, 0, sizeof search.visits);
-    search.result = (Simulation){.rule = {.kind = WALK_RULE_NONE, .generated = 1}, .reach = 1};
+    run(&search);
+    if (search.counter == NO_REGISTER || !registers || rule_owns_fp(search.result.rule))
+        return search.result;
 
-    bool unchanged = true;
-    for (search.budget = INSTRUCTION_BUDGET; search.budget > 0; search.budget--) {
-        uint64_t before = search.path.pc;
-        PathStatus status = step(&search);
-        unchanged = unchanged && search.path.pc > before && status == PATH_GOES_ON &&
-                    went_straight_on(&search.reader) && is_as_at_first(&search.path.state);
-        if (unchanged)
-            search.result.reach = search.path.pc - pc + 1;
-        if (status == PATH_SETTLED || (status == PATH_DEAD && search.branch_count == 0))
-            break;
-        if (status == PATH_DEAD)
-            search.path = search.branches[--search.branch_count];
-    }
-    union walk_rule rule = search.result.rule;
-    if (rule.return_from != WALK_ON_STACK || (rule.base != WALK_SP && rule.base != WALK_FP))
-        search.result.reach = 1;
-    search.result.reach = MIN(search.result.reach, search.longest_reach);
+    search.path.pc = pc;
+    symbolic_init(&search.path.state);
+    symbolic_set(&search.path.state, search.counter,
+                 value_add(value_of(VALUE_CONSTANT, 0), (int64_t)registers->r[search.counter]));
+    run(&search);
+    search.result.reach = 0;
     return search.result;
 }
 

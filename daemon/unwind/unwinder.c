@@ -102,7 +102,7 @@ union walk_rule walk_find_rule(struct walk *w)
     if (mapping->kind == MAPPING_GENERATED)
         return jit_rule(w);
     return rules_for(unwinder->rules, mapping->binary, w->at.pc - mapping->bias, w->at.exact,
-                     w->depth == 0 ? &w->top : NULL);
+                     w->depth == 0 ? &(RuleWitness){w, leads_to_code} : NULL);
 }
 
 Unwinder *unwinder_new(struct rule_cache *rules)
