@@ -7,6 +7,7 @@
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define COMM_LENGTH 15
+#define SEARCHED_FOR_SIGNS (4 << 20)
 #define MAX_COUNT_DIGITS 18
 
 typedef struct {
@@ -114,7 +115,7 @@ static bool starts_with_comm(Lines lines)
             (find(line, ';') == line.end || !could_be_comm((Text){line.at, find(line, ';')})))
             return false;
     for (size_t i = 0; i < G_N_ELEMENTS(signs); i++)
-        if (memmem(all.at, all.end - all.at, signs[i], strlen(signs[i])))
+        if (memmem(all.at, MIN(all.end - all.at, SEARCHED_FOR_SIGNS), signs[i], strlen(signs[i])))
             return true;
     return false;
 }

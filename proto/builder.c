@@ -77,10 +77,9 @@ static StackId intern_stack(ProfileBuilder *builder, const BuilderSample *sample
         KnownFrame *known = intern_at(&builder->known_frames, index);
         if (!known->id)
             known->id = profile_intern_frame(profile, known->address) + 1;
-        StackNode node = {.parent = stack, .frame = known->id - 1};
-        if (full && intern_find(&profile->stacks, &node) == INTERN_ABSENT)
+        if (full && !profile_has_stack(profile, stack, known->id - 1))
             return profile_push(profile, stack, profile_intern_marker(profile, FRAME_NAME_PRUNED));
-        stack = profile_push(profile, node.parent, node.frame);
+        stack = profile_push(profile, stack, known->id - 1);
     }
     return stack;
 }

@@ -11,7 +11,8 @@ void intern_init(InternTable *table, size_t record_size, size_t key_size)
 {
     *table = (InternTable){.record_size = record_size, .key_size = key_size, .capacity = FIRST_CAPACITY};
     table->records = g_malloc_n(FIRST_CAPACITY, record_size);
-    table->slots = g_new0(uint32_t, 2 * FIRST_CAPACITY);
+    table->slot_count = 2 * FIRST_CAPACITY;
+    table->slots = g_new0(InternSlot, table->slot_count);
 }
 
 void intern_clear(InternTable *table)
@@ -28,14 +29,14 @@ static inline uint64_t word_at(const void *key, uint32_t offset)
     return word;
 }
 
-static inline uint32_t first_slot(const InternTable *table, const void *key)
+static inline uint32_t hash_key(const InternTable *table, const void *key)
 {
     uint64_t hash = 0;
     for (uint32_t offset = 0; offset < table->key_size; offset += sizeof hash) {
         hash = (hash ^ word_at(key, offset)) * GOLDEN_RATIO;
         hash ^= hash >> 32;
     }
-    return ((hash * GOLDEN_RATIO) >> 32) & (2 * table->capacity - 1);
+    return (hash * GOLDEN_RATIO) >> 32;
 }
 
 static inline bool same_key(const InternTable *table, const void *a, const void *b)
@@ -47,46 +48,58 @@ static inline bool same_key(const InternTable *table, const void *a, const void 
 }
 
 /* The slot that holds the key, or the empty one where it belongs. */
-static inline uint32_t *find_slot(const InternTable *table, const void *key)
+static inline InternSlot *find_slot(const InternTable *table, const void *key, uint32_t hash)
 {
-    uint32_t slot = first_slot(table, key);
-    while (table->slots[slot] && !same_key(table, key, intern_at(table, table->slots[slot] - 1)))
-        slot = (slot + 1) & (2 * table->capacity - 1);
-    return &table->slots[slot];
-}
-
-static void grow(InternTable *table)
-{
-    g_assert(table->capacity < UINT32_MAX / 4);
-    table->capacity *= 2;
-    g_free(table->slots);
-    table->records = g_realloc_n(table->records, table->capacity, table->record_size);
-    table->slots = g_new0(uint32_t, 2 * (size_t)table->capacity);
-    for (uint32_t index = 0; index < table->count; index++) {
-        uint32_t slot = first_slot(table, intern_at(table, index));
-        while (table->slots[slot])
-            slot = (slot + 1) & (2 * table->capacity - 1);
-        table->slots[slot] = index + 1;
+    for (uint32_t place = hash;; place++) {
+        InternSlot *slot = &table->slots[place & (table->slot_count - 1)];
+        if (!slot->record || (slot->hash == hash && same_key(table, key, intern_at(table, slot->record - 1))))
+            return slot;
     }
 }
 
-uint32_t intern(InternTable *table, const void *key)
+static void grow_slots(InternTable *table)
 {
-    uint32_t *slot = find_slot(table, key);
-    if (*slot)
-        return *slot - 1;
+    uint32_t count = 2 * table->slot_count;
+    InternSlot *slots = g_new0(InternSlot, count);
+    for (const InternSlot *old = table->slots; old < table->slots + table->slot_count; old++) {
+        if (!old->record)
+            continue;
+        uint32_t place = old->hash & (count - 1);
+        while (slots[place].record)
+            place = (place + 1) & (count - 1);
+        slots[place] = *old;
+    }
+    g_free(table->slots);
+    table->slots = slots;
+    table->slot_count = count;
+}
+
+uint32_t intern_append(InternTable *table, const void *key)
+{
     if (table->count == table->capacity) {
-        grow(table);
-        slot = find_slot(table, key);
+        g_assert(table->capacity < UINT32_MAX / 4);
+        table->capacity *= 2;
+        table->records = g_realloc_n(table->records, table->capacity, table->record_size);
     }
     char *record = intern_at(table, table->count);
     memcpy(record, key, table->key_size);
     memset(record + table->key_size, 0, table->record_size - table->key_size);
-    *slot = ++table->count;
+    return table->count++;
+}
+
+uint32_t intern(InternTable *table, const void *key)
+{
+    uint32_t hash = hash_key(table, key);
+    InternSlot *slot = find_slot(table, key, hash);
+    if (slot->record)
+        return slot->record - 1;
+    *slot = (InternSlot){hash, intern_append(table, key) + 1};
+    if (++table->indexed > table->slot_count / 2)
+        grow_slots(table);
     return table->count - 1;
 }
 
 uint32_t intern_find(const InternTable *table, const void *key)
 {
-    return *find_slot(table, key) - 1;
+    return find_slot(table, key, hash_key(table, key))->record - 1;
 }

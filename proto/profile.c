@@ -104,9 +104,26 @@ TagsId profile_intern_tags(Profile *profile, const Tags *tags)
     return intern(&profile->tags, &key);
 }
 
+/* Most nodes come right after their parent, as the rest of a new stack is added. Those are found by their
+ * place and stay out of the index, which spares a cache miss for each. */
+static bool follows_parent(const Profile *profile, StackNode node)
+{
+    return node.parent + 1 < profile->stacks.count &&
+           memcmp(profile_stack(profile, node.parent + 1), &node, sizeof node) == 0;
+}
+
 StackId profile_push(Profile *profile, StackId parent, FrameId frame)
 {
-    return intern(&profile->stacks, &(StackNode){.parent = parent, .frame = frame});
+    StackNode node = {.parent = parent, .frame = frame};
+    if (parent + 1 == profile->stacks.count)
+        return intern_append(&profile->stacks, &node);
+    return follows_parent(profile, node) ? parent + 1 : intern(&profile->stacks, &node);
+}
+
+bool profile_has_stack(const Profile *profile, StackId parent, FrameId frame)
+{
+    StackNode node = {.parent = parent, .frame = frame};
+    return follows_parent(profile, node) || intern_find(&profile->stacks, &node) != INTERN_ABSENT;
 }
 
 void profile_add(Profile *profile, const Entry *entry)

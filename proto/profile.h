@@ -101,6 +101,7 @@ FrameId profile_intern_frame(Profile *profile, const FrameInfo *frame);
 FrameId profile_intern_marker(Profile *profile, const char *name);
 TagsId profile_intern_tags(Profile *profile, const Tags *tags);
 StackId profile_push(Profile *profile, StackId parent, FrameId frame);
+bool profile_has_stack(const Profile *profile, StackId parent, FrameId frame);
 /* Adds the amounts to the entry with the same stack, tags, time, detail and type. */
 void profile_add(Profile *profile, const Entry *entry);
 
