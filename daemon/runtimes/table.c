@@ -7,8 +7,8 @@
 
 /* The first that recognises a file has it, so Bun, which imitates Node, precedes it. */
 static const RuntimeClass *const classes[] = {
-    &bun_class,    &v8_class,  &cpython_class, &deno_class, &dotnet_class,
-    &erlang_class, &php_class, &ruby_class,    NULL,
+    &bun_class,    &v8_class,     &cpython_class, &hotspot_class, &deno_class,
+    &dotnet_class, &erlang_class, &php_class,     &ruby_class,    NULL,
 };
 
 static G_DEFINE_QUARK(runtime_class, runtime_class)
