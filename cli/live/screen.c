@@ -14,6 +14,7 @@
 #define EIGHTHS 8
 /* Narrower terminals go without the bars. */
 #define LEAST_COLUMNS_FOR_BARS 80
+#define LEAST_CORES 0.005 /* that round to more than 0.00 */
 #define MAX_NOTICES 3
 #define KEYS_BESIDE_FILTER 2 /* the last ones */
 
@@ -242,10 +243,11 @@ static void draw_row(Screen *screen, const Pane *pane, const Row *row, uint64_t 
     else
         put_formatted(screen, A_BOLD, "%5.1f%% ", 100 * coverage_share(coverage, row->self));
     put_formatted(screen, A_NORMAL, "%6.1f%% ", 100 * coverage_share(coverage, row->total));
-    if (coverage_cores(coverage, coverage->selected) > 0)
-        put_formatted(screen, A_NORMAL, "%7.2f  ", coverage_cores(coverage, measured(pane, row)));
+    double cores = coverage_cores(coverage, measured(pane, row));
+    if (cores >= LEAST_CORES)
+        put_formatted(screen, A_NORMAL, "%7.2f  ", cores);
     else
-        put_formatted(screen, A_DIM, "%7s  ", "-");
+        put_formatted(screen, A_DIM, "%7s  ", cores > 0 ? "<0.01" : "-");
     if (COLS >= LEAST_COLUMNS_FOR_BARS)
         draw_bar(screen, row->category, (double)amount_size(measured(pane, row)) / most);
     put(screen, row->section == SECTION_FUNCTION ? A_BOLD : A_NORMAL, row->name);

@@ -26,7 +26,7 @@ static const struct {
     const char *fills[SHADES];
 } looks[CATEGORY_COUNT] = {
     [CATEGORY_SCRIPT] = {"Script", {"#fdb570", "#f8c06a", "#ffab78", "#fbc788"}},
-    [CATEGORY_NATIVE] = {"Native", {"#97ccf0", "#a5cbf6", "#8ecfe8", "#aed8f4"}},
+    [CATEGORY_NATIVE] = {"Native", {"#a8d3f4", "#b1d2f7", "#a3d3ee", "#b7dbf6"}},
     [CATEGORY_KERNEL] = {"Kernel", {"#cda8ea", "#c5abf0", "#d6aee9", "#d3b8f2"}},
     [CATEGORY_GC] = {"GC", {"#7fdfaa", "#8ddca0", "#75dcb2", "#98e5b8"}},
     [CATEGORY_OTHER] = {"Other", {"#c8cbd0", "#c8cbd0", "#c8cbd0", "#c8cbd0"}},
@@ -51,6 +51,10 @@ static void write_label(FILE *out, const char *name, double x, unsigned y, doubl
     int columns = (int)((width - 2 * PADDING) / COLUMN);
     if (columns < LEAST_LABEL_COLUMNS)
         return;
+    /* Namespaces go first. */
+    for (const char *rest;
+         (int)text_width(name) > columns && (rest = g_strstr_len(name, strcspn(name, "<{"), "::"));)
+        name = rest + strlen("::");
     g_autoptr(GString) fitted = g_string_new(name);
     if ((int)text_width(name) > columns) {
         g_string_truncate(fitted, 0);

@@ -37,10 +37,11 @@ def message(*fields):
 
 
 class Recording:
-    """Samples at 100 Hz, in steps of a second."""
+    """Samples at 100 Hz, in steps of a second. `gap` is a start and an end, in seconds."""
 
-    def __init__(self, seconds):
+    def __init__(self, seconds, gap=()):
         self.seconds = seconds
+        self.gap = b"".join(varint(START + int(time * SECOND)) for time in gap)
         self.strings = {"": 0}
         self.frames = {}
         self.samples = []
@@ -73,7 +74,7 @@ class Recording:
                                       (5, frame.start_line))))
         fields += [(6, text.encode()) for text in self.strings]
         fields += [(9, START), (10, self.seconds * SECOND), (12, PERIOD),
-                   (1000, message((2, SECOND), (3, SECOND), (4, SECOND // PERIOD), (5, 4)))]
+                   (1000, message((2, SECOND), (3, SECOND), (4, SECOND // PERIOD), (5, 4), (10, self.gap)))]
         path.write_bytes(message(*fields))
         return path
 

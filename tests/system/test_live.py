@@ -131,8 +131,8 @@ def test_an_unknown_terminal_is_a_clear_error(terminal, shop):
 
 def test_it_follows_a_daemon_that_goes_away_comes_back_and_hangs(terminal, daemon, spawn, tmp_path):
     def burn(name):
-        source = f"__attribute__((noinline)) void {name}(void) {{ for (;;) ; }} int main(void) {{ {name}(); }}"
-        return spawn(compile_c(source, tmp_path / name))
+        source = f"void {name}(void) {{ for (;;) ; }} int main(void) {{ {name}(); }}"
+        return spawn(compile_c(source, tmp_path / name, "-O0"))
 
     first = burn("first_burner")
     terminal.start(PROFD_SOCKET=str(daemon.socket)).expect("quit")

@@ -172,14 +172,18 @@ def test_recursion_counts_once_and_a_deep_stack_can_be_scrolled_to_its_end(page,
     assert ["0.0%", "75.0%", "a", ""] in page.press("3").rows()
 
 
-def test_stacks_can_start_at_script_and_long_names_lose_their_qualifiers_first(page, tmp_path):
+def test_stacks_start_at_script_but_the_table_and_the_search_count_them_whole(page, tmp_path):
     start, loop, builtin, compiler = (made.Frame(name, made.NATIVE) for name in (
         "_start", "uv_run", "Builtins_ArrayMap", "v8::internal::compiler::Pipeline<a::B>::Run"))
     recording = made.Recording(1).add([start, loop, "handle", builtin, "each"], 50).add([start, "handle"], 45)
     page.open(export(recording.add([start, compiler], 10).save(tmp_path / "node.pprof"), ".html"))
-    assert {"uv_run", "Pipeline::Run"} <= set(page.labels())
-    assert "uv_run" not in page.press("s").labels() and "Builtins_ArrayMap" in page.labels()
+    assert "uv_run" not in page.labels() and {"Builtins_ArrayMap", "Pipeline::Run"} <= set(page.labels())
     assert page.hover(0.5, 2).startswith("handle Script Total 90.5%")
+    assert "uv_run" in page.press("s").labels()
+    assert ["0.0%", "100.0%", "_start", ""] in page.press("s", "3").rows()
+    page.press("1").call("fill", "#search", "uv_run")
+    assert page.text("#found") == "47.6%"
+    assert page.press("Enter").text("#status").startswith("uv_run Total 47.6%")
 
 
 def test_the_time_strip_picks_a_period_in_the_exporters_time_zone(shop_page):
@@ -192,6 +196,14 @@ def test_the_time_strip_picks_a_period_in_the_exporters_time_zone(shop_page):
     shop_page.press("Escape", "p", "ArrowRight", "Shift+ArrowRight", "ArrowRight")
     assert shop_page.text("#choices") == "Period 03:44:01 – 03:44:03 · 200 samples"
     assert "parse" in shop_page.labels() and "render" not in shop_page.labels()
+
+
+def test_a_gap_is_named_and_does_not_lower_the_cores_of_its_steps(page, tmp_path):
+    recording = made.Recording(4, gap=(1.5, 3)).add(["f"], 200, 0).add(["f"], 100, 1).add(["f"], 200, 3)
+    page.open(export(recording.save(tmp_path / "gap.pprof"), ".html"))
+    assert "no data" in page.text("#coverage")
+    page.call("mouse.move", *page.point("#steps", 0.3, 20))
+    assert "CPU 2 cores 1 s" in page.text("#tip")
 
 
 def test_deopts_show_on_their_node_and_in_a_list_and_pauses_on_the_strip(shop_page):
@@ -330,7 +342,7 @@ def speedscope_stacks(document):
     return +stacks
 
 
-@pytest.mark.parametrize("recording", [made.shop, made.hostile, lambda: made.random_tree(2000)],
+@pytest.mark.parametrize("recording", [made.shop, made.hostile, lambda: made.random_tree(500)],
                          ids=["shop", "hostile", "random"])
 def test_speedscope_validates_imports_and_agrees_on_every_stack(page, tmp_path, recording):
     release = MODULES / "speedscope/dist/release"

@@ -52,6 +52,7 @@ export function blankCanvas(target, width, height) {
     pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
     pen.clearRect(0, 0, width, height);
     pen.textBaseline = "middle";
+    pen.textRendering = "optimizeSpeed"; // no ligatures: some fonts turn 0x1 into 0×1
     return pen;
 }
 

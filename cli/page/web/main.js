@@ -2,7 +2,7 @@
 import { CATEGORIES, CATEGORY_NAMES, data } from "./data.js";
 import { button, byId, element, hideTip, swatch } from "./dom.js";
 import { Flame } from "./flame.js";
-import { Matches, parentsFromScript } from "./model.js";
+import { FROM_SCRIPT, Matches, WHOLE } from "./model.js";
 import { nameOf } from "./painter.js";
 import { Palette } from "./palette.js";
 import { Scene } from "./scene.js";
@@ -16,6 +16,7 @@ const MOST_STOPS = 200;
 
 class Page {
     view = VIEWS[0];
+    fromScript = true;
     scene = new Scene();
     palette = new Palette(false);
     flame = new Flame(new Tree(this.scene, false), this.palette, () => this.showChoices());
@@ -37,6 +38,11 @@ class Page {
         const { scene, palette } = this;
         hideTip();
         this.tour = null;
+        // Whatever sums a function over the profile needs whole stacks.
+        const shortened = this.view === "flame" && scene.focus === null ? FROM_SCRIPT : null;
+        scene.reshape((this.fromScript && shortened) || WHOLE);
+        byId("from-script").hidden = !shortened;
+        byId("from-script").setAttribute("aria-pressed", String(this.fromScript));
         for (const view of VIEWS)
             byId(`view-${view}`).setAttribute("aria-pressed", String(view === this.view));
         byId("flame").hidden = !this.showsFlame;
@@ -70,7 +76,7 @@ class Page {
         const { matches, shown } = this.scene;
         let text = this.search.validity.valid ? "" : "bad pattern";
         if (matches) {
-            const { weight } = shown.total.sum(matches.entries);
+            const weight = matches.weigh(shown);
             text = weight ? percent(shown.share(weight)) : "no match";
         }
         if (this.tour?.nodes.length)
@@ -126,9 +132,7 @@ class Page {
     }
 
     toggleFromScript() {
-        this.scene.fromScript = !this.scene.fromScript;
-        byId("from-script").setAttribute("aria-pressed", String(this.scene.fromScript));
-        this.find(this.search.value);
+        this.fromScript = !this.fromScript;
         this.thenReturn(() => this.refresh());
     }
 
@@ -138,7 +142,7 @@ class Page {
         this.search.setCustomValidity("");
         this.scene.matches = this.tour = null;
         try {
-            this.scene.matches = text ? new Matches(text, this.scene.shape) : null;
+            this.scene.matches = text ? new Matches(text) : null;
         } catch (error) {
             this.search.setCustomValidity(String(error));
         }
@@ -161,6 +165,10 @@ class Page {
         if (tour.nodes.length) {
             tour.at = (tour.at + by + tour.nodes.length) % tour.nodes.length;
             this.flame.zoom(tour.nodes[tour.at]);
+        } else if (this.scene.shape !== WHOLE && this.scene.matches.weigh(this.scene.shown)) {
+            this.fromScript = false; // the matches are among the frames left out
+            this.refresh();
+            this.visit(by);
         }
         this.showFound();
     }
@@ -187,7 +195,7 @@ class Page {
             "N": () => this.visit(-1),
             "f": () => this.showsFlame && this.focusOn(this.flame.selected.func),
             "p": () => byId("steps").focus(),
-            "s": () => byId("from-script").click(),
+            "s": () => this.toggleFromScript(),
             "t": () => byId("theme").click(),
             "?": () => byId("help").click(),
             "Escape": () => this.thenReturn(this.choices()[0]?.undo ?? (() => this.find(""))),
@@ -219,10 +227,7 @@ class Page {
         if (data.base && data.timed)
             this.offer("measure");
         byId("cores").hidden = !data.base?.seconds || !data.current.seconds;
-        if (parentsFromScript().some((parent, stack) => parent !== data.stacks.parent[stack])) {
-            byId("shape").hidden = false;
-            byId("from-script").addEventListener("click", () => this.toggleFromScript());
-        }
+        byId("from-script").addEventListener("click", () => this.toggleFromScript());
         const keys = /** @type {HTMLDialogElement} */ (byId("keys"));
         keys.addEventListener("click", () => keys.close());
         byId("help").addEventListener("click", () => keys.showModal());

@@ -33,8 +33,8 @@ export class Shape {
     }
 }
 
-/** The parent of each stack, once the native frames that lead up to its first script frame are cut out. */
-export function parentsFromScript() {
+/** The shape without the native frames that lead up to each stack's first script frame; null if there are none. */
+function shapeFromScript() {
     const parents = Int32Array.from(parentOf);
     /** What a script frame would hang from, if it were called from this stack. */
     const hook = Int32Array.from(parentOf.keys());
@@ -47,8 +47,11 @@ export function parentsFromScript() {
         else if (category === "native" && !inScript[stack])
             hook[stack] = hook[parentOf[stack]];
     }
-    return parents;
+    return parents.some((parent, stack) => parent !== parentOf[stack]) ? new Shape(parents) : null;
 }
+
+export const WHOLE = new Shape(parentOf);
+export const FROM_SCRIPT = shapeFromScript();
 
 /** Where each stack's self time goes, as an index of CATEGORIES. What the collector calls is GC too. */
 export const categoryOf = new Uint8Array(parentOf.length).fill(CATEGORIES.indexOf("other"));
@@ -129,22 +132,21 @@ export class Tally {
 
 /** The functions that a search finds: by any part of `name (place)` in any case, or by /a pattern/. */
 export class Matches {
-    /** Throws a SyntaxError for a bad pattern. @param {string} text @param {Shape} shape */
-    constructor(text, shape) {
+    /** Throws a SyntaxError for a bad pattern. @param {string} text */
+    constructor(text) {
         const source = /^\/(.+)\/$/.exec(text)?.[1];
         const pattern = new RegExp(source ?? text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "i");
         this.functions = data.functions.map(({ name, place }) =>
             pattern.test(name) || (place !== "" && pattern.test(`${name} (${place})`)));
         /** 1 for a stack with a match anywhere in it. */
         this.stacks = new Uint8Array(parentOf.length);
-        /** The stacks that end in their first match. @type {number[]} */
-        this.entries = [];
-        for (let stack = 1; stack < parentOf.length; stack++) {
-            const inherited = this.stacks[shape.parent[stack]];
-            this.stacks[stack] = inherited || Number(this.functions[funcOf[stack]]);
-            if (this.stacks[stack] && !inherited)
-                this.entries.push(stack);
-        }
+        for (let stack = 1; stack < parentOf.length; stack++)
+            this.stacks[stack] = this.stacks[parentOf[stack]] || Number(this.functions[funcOf[stack]]);
+    }
+
+    /** @param {Tally} tally */
+    weigh(tally) {
+        return tally.self.weight.reduce((sum, weight, stack) => sum + this.stacks[stack] * weight, 0);
     }
 }
 

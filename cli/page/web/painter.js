@@ -135,7 +135,7 @@ export class Painter {
     }
 
     /**
-     * The name, then as room allows the share and the place.
+     * The name, then as room allows the figure and the place.
      * @param {Box} box @param {number} x @param {number} y @param {number} room @param {boolean} quiet
      */
     #paintLabel({ node, crowd }, x, y, room, quiet) {
@@ -155,7 +155,7 @@ export class Painter {
         if (crowd || fitted !== name)
             return;
         const used = this.#measure(name) + PADDING + 2;
-        const share = percent(this.scene.shown.share(node.width));
+        const share = this.#figure(node);
         const shareWidth = this.#measure(share);
         if (used + shareWidth + PADDING > room)
             return;
@@ -165,6 +165,15 @@ export class Painter {
         if (used + this.#measure(place) + shareWidth + 2 * PADDING < room)
             pen.fillText(place, x + used, y);
         pen.globalAlpha = 1;
+    }
+
+    /** The share; in a diff the change, unless it is noise. @param {TreeNode} node */
+    #figure(node) {
+        const { scene } = this;
+        if (!scene.base)
+            return percent(scene.current.share(node.width));
+        const change = scene.change(node.total(scene.base), node.total(scene.current));
+        return change.noise ? "" : change.text();
     }
 
     /** @param {string} character */

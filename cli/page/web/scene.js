@@ -1,6 +1,6 @@
 // What the reader has chosen, and the figures that follow from it. Every view draws from one Scene.
 import { data } from "./data.js";
-import { Shape, Tally, deoptSites, parentsFromScript } from "./model.js";
+import { Tally, WHOLE, deoptSites } from "./model.js";
 import { coresText, duration, percent, signed } from "./words.js";
 
 /** @typedef {import("./model.js").Amount} Amount */
@@ -42,7 +42,7 @@ export class Scene {
     /** In a diff: what is compared. @type {"share" | "cores" | "time"} */
     measure = "share";
 
-    shape = new Shape(data.stacks.parent);
+    shape = WHOLE;
     current = new Tally(data.current, this.shape, null);
     base = data.base && new Tally(data.base, this.shape, null);
     deopts = deoptSites(null);
@@ -54,14 +54,12 @@ export class Scene {
         this.deopts = deoptSites(period);
     }
 
-    get fromScript() {
-        return this.shape.parent !== data.stacks.parent;
-    }
-
-    /** Whether stacks start at their first script frame. */
-    set fromScript(wanted) {
-        this.shape = new Shape(wanted ? parentsFromScript() : data.stacks.parent);
-        this.base = data.base && new Tally(data.base, this.shape, null);
+    /** @param {import("./model.js").Shape} shape */
+    reshape(shape) {
+        if (shape === this.shape)
+            return;
+        this.shape = shape;
+        this.base = data.base && new Tally(data.base, shape, null);
         this.pick(this.period);
     }
 

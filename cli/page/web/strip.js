@@ -41,6 +41,7 @@ export class Strip {
         this.palette = palette;
         this.onPick = onPick;
         this.steps = clock.offsets.length;
+        this.lengths = clock.offsets.map((_, step) => this.#covered(step));
         /** The weight of each category in each step. */
         this.weights = this.#weigh(null);
         /** The same, of the stacks that the search finds. @type {number[][] | null} */
@@ -97,10 +98,23 @@ export class Strip {
         return [left, Math.max(1, right - left - (right - left > 3 ? 1 : 0))];
     }
 
+    /** The milliseconds of a step for which there is data. @param {number} step */
+    #covered(step) {
+        const [since, until] = [this.#startOf(step), this.#startOf(step + 1)];
+        return until - since - sumOf(this.clock.gaps, (gap) =>
+            clamp(gap[1], since, until) - clamp(gap[0], since, until));
+    }
+
     /** @param {number} step @param {number} weight */
     #cores(step, weight) {
-        // A step that the period cuts short holds few samples; judging it by its sliver would make a spike.
-        return weight / 1000 / Math.max(this.#startOf(step + 1) - this.#startOf(step), this.clock.step / 2);
+        return this.lengths[step] > 0 ? weight / 1000 / this.lengths[step] : 0;
+    }
+
+    /** A sliver of a step holds too few samples to set the scale. */
+    #peak() {
+        const least = Math.max(...this.lengths) / 4;
+        return Math.max(...this.weights.map((weights, step) =>
+            (this.lengths[step] >= least ? this.#cores(step, sumOf(weights, Number)) : 0)));
     }
 
     /** In the exporter's time zone, as the coverage line is. @param {number} time @param {number} precision */
@@ -116,7 +130,7 @@ export class Strip {
         const axis = BARS_HEIGHT + lanes.length * LANE_HEIGHT;
         const pen = blankCanvas(this.#canvas, this.#width, axis + AXIS_HEIGHT);
         pen.font = `11px ${themed("--sans")}`;
-        const peak = Math.max(...this.weights.map((weights, step) => this.#cores(step, sumOf(weights, Number))));
+        const peak = this.#peak();
         this.#drawBars(pen, this.weights, peak, this.found ? 0.18 : 1);
         if (this.found)
             this.#drawBars(pen, this.found, peak, 1);
