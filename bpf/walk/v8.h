@@ -6,6 +6,7 @@
 #pragma once
 
 #include "bpf/walk/env.h"
+#include "bpf/walk/rules.h"
 #include "bpf/walk/v8_types.h"
 
 /* Leaves room for a note on each frame of a very deep stack. Later samples bring the other identities. */
@@ -15,6 +16,7 @@
 #define V8_MAX_EXIT_FRAME_SIZE 512
 #define V8_CHAIN_TURNS 3072
 #define V8_CODE_PAGE_SHIFT 12
+#define V8_EAGER_SHIFT 8
 
 /* Laid over walk.scratch. */
 struct __attribute__((may_alias)) v8_walk {
@@ -178,21 +180,51 @@ WALK_FUNCTION(v8_note_frame)
     return 0;
 }
 
+/* A function that is being entered has no frame yet, but its closure is in a register. */
+WALK_FUNCTION(v8_note_callee)
+{
+    struct v8_walk *v8 = v8_walk(w);
+    v8->closure = w->top.r[V8_CLOSURE_REGISTER];
+    v8->fp = V8_AT_CALLEE;
+    return !v8_is_object(v8->closure) || (!v8->isolate && v8_note_heap(w)) || v8_note_identity(w);
+}
+
+/* The deoptimiser makes up return addresses that are the starts of builtins, after their padding. Such a
+ * builtin goes on with the function whose frame is at fp, whatever its instructions seem to say. */
+WALK_INLINE bool v8_is_continuation(struct walk *w)
+{
+    return !w->at.exact && w->at.pc % V8_CODE_ALIGNMENT == 0 &&
+           (__u8)v8_word(w, w->at.pc - 1) == V8_CODE_PADDING;
+}
+
 WALK_INLINE enum walk_step v8_step(struct walk *w)
 {
     struct v8_walk *v8 = v8_walk(w);
-    if (walk_current(w)->flags & WALK_FRAME_OWNS_FP) {
-        v8->pc = w->at.pc;
-        v8->sp = w->at.sp;
-        v8->fp = w->at.fp;
-        /* If the top code has no frame, this one is its caller's, whose pc we will not come across. */
-        v8->always = w->at.exact;
+    bool owns_fp = walk_current(w)->flags & WALK_FRAME_OWNS_FP;
+    bool is_tenant = !owns_fp && v8_is_continuation(w);
+    v8->pc = w->at.pc;
+    v8->sp = w->at.sp;
+    v8->fp = w->at.fp;
+    /* If the top code has no frame after all, this one is its caller's, whose pc we will not come across. */
+    v8->always = w->at.exact || is_tenant;
+    if (owns_fp || is_tenant)
         v8_note_frame(w);
-        if (w->at.exact && w->live && v8->isolate) {
-            __u64 grain =
-                v8_described(w)->eager ? v8_mix(v8->salt, v8->pc / 256) : v8->pc >> V8_CODE_PAGE_SHIFT;
-            walk_sighted(w, v8_mix(v8->isolate, grain));
-        }
+    if (is_tenant && v8->is_script) {
+        v8_add_note(w, V8_NOTE_TENANT, 0, 0, 0);
+        walk_current(w)->flags |= WALK_FRAME_OWNS_FP;
+        w->rule = rule_frame_pointer(WALK_RULE_CFA);
+        w->rule_pc = 0;
+        return WALK_STEP_DEFAULT;
+    }
+    if (w->depth > 1 || !w->live)
+        return WALK_STEP_DEFAULT;
+
+    if (!owns_fp || v8->fp - v8->sp < V8_FP_OFFSET)
+        v8_note_callee(w);
+    if (owns_fp && v8->isolate) {
+        __u64 place = v8_described(w)->eager ? v8_mix(v8->salt, v8->pc >> V8_EAGER_SHIFT)
+                                             : v8->pc >> V8_CODE_PAGE_SHIFT;
+        walk_sighted(w, v8_mix(v8->isolate, place));
     }
     return WALK_STEP_DEFAULT;
 }
@@ -230,12 +262,7 @@ WALK_FUNCTION(v8_follow_chain)
     v8_note_frame(w);
     if (v8->is_script)
         v8->sp = v8->fp;
-    __u64 pc;
-    if (!walk_read_stack(w, v8->fp + WALK_WORD, &pc))
-        return 1;
-    v8->pc = pc;
     v8->fp = caller;
-    v8->always = 0;
     return w->notes_cut;
 }
 
@@ -244,9 +271,9 @@ WALK_INLINE void v8_finish(struct walk *w)
     struct v8_walk *v8 = v8_walk(w);
     if (w->end != WALK_DEFERRED)
         return;
-    v8->pc = w->at.pc;
     v8->sp = w->at.sp;
     v8->fp = w->at.fp;
+    /* The daemon may never get as far as these frames, so none is marked as seen. */
     v8->always = 1;
     v8->search = 0;
     WALK_REPEAT(v8_follow_chain, w, V8_CHAIN_TURNS);

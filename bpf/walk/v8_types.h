@@ -20,6 +20,13 @@
 /* In a frame that calls out to C++: where its stack ends. */
 #define V8_FP_EXIT_SP 16
 
+/* Where a function is given its closure, and a bytecode handler its offset. */
+#define V8_CLOSURE_REGISTER WALK_RDI
+#define V8_OFFSET_REGISTER WALK_R9
+
+#define V8_CODE_ALIGNMENT 32
+#define V8_CODE_PADDING 0xcc
+
 #define V8_TAG 1
 #define V8_TAG_MASK 7
 #define V8_SMI_SHIFT 32
@@ -51,7 +58,10 @@ enum v8_note_kind {
     V8_NOTE_IDENTITY, /* the SharedFunctionInfo; script id << 32 | function literal id */
     V8_NOTE_SLOTS,    /* the frame's offset, BytecodeArray and JSFunction, whatever those slots hold */
     V8_NOTE_WASM,
+    V8_NOTE_TENANT, /* the builtin that is said to own this frame is only using it */
 };
+/* In place of a frame's address: the identity is of the closure in the register, if that holds one. */
+#define V8_AT_CALLEE 1
 #define V8_NOTE_SHIFT 28
 #define V8_NOTE_NUMBER ((1U << V8_NOTE_SHIFT) - 1)
 

@@ -8,7 +8,6 @@ enum {
     MAX_ISOLATE_SIZE = 256 << 10, /* before its Heap */
     MIN_COUNT = 1500,             /* more than there are roots, the only other long run of objects */
     MAX_SPAN = 8 << 20,
-    ALIGNMENT = 32,
     LAST_SIZE = 4096, /* the table gives no end for the last one */
     MAX_KIND = 16,
     MAX_NAME = 128,
@@ -79,7 +78,7 @@ static size_t find_entry_table(const uint64_t *words, size_t length, size_t *fir
     if (run < MIN_COUNT || !end)
         return 0;
     size_t start = end;
-    while (start && words[start - 1] % ALIGNMENT == 0 &&
+    while (start && words[start - 1] % V8_CODE_ALIGNMENT == 0 &&
            words[start - 1] - words[end - 1] + MAX_SPAN < 2 * MAX_SPAN)
         start--;
     *first = start;
@@ -244,7 +243,7 @@ static const V8Builtin *search(V8Builtins *builtins, const RuntimeHome *home, ui
 }
 
 const V8Builtin *v8_builtins_at(V8Builtins *builtins, const RuntimeHome *home, uint64_t base,
-                                uint64_t address)
+                                uint64_t address, uint32_t *within)
 {
     uint64_t offset = address - base;
     if (!base || offset >= builtins->span) {
@@ -257,6 +256,7 @@ const V8Builtin *v8_builtins_at(V8Builtins *builtins, const RuntimeHome *home, u
         builtins->recent[slot].offset = offset;
         builtins->recent[slot].builtin = search(builtins, home, offset);
     }
+    *within = offset - builtins->recent[slot].builtin->offset;
     return builtins->recent[slot].builtin;
 }
 

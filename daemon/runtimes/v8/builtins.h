@@ -27,7 +27,8 @@ void v8_builtins_free(V8Builtins *builtins);
 
 /* Where the isolate of this heap has its first builtin; 0 if that cannot be read. */
 uint64_t v8_builtins_locate(V8Builtins *builtins, const RuntimeHome *home, V8Heap *heap);
-/* The builtin at `address`, in the copy at `base` (which may be 0) or in the binary; else NULL. */
+/* The builtin at `address`, in the copy at `base` (which may be 0) or in the binary; else NULL. Sets the
+ * offset `within` it. */
 const V8Builtin *v8_builtins_at(V8Builtins *builtins, const RuntimeHome *home, uint64_t base,
-                                uint64_t address);
+                                uint64_t address, uint32_t *within);
 const V8BytecodeSizes *v8_builtins_bytecode_sizes(const V8Builtins *builtins);

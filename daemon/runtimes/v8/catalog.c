@@ -79,7 +79,7 @@ static V8Function *look_up(V8Catalog *catalog, uint64_t identity, uint64_t share
 V8Function *v8_catalog_find(V8Catalog *catalog, uint64_t identity, uint64_t shared, uint32_t epoch)
 {
     V8Function *function = look_up(catalog, identity, shared);
-    if (!function || function->read_in > epoch)
+    if (!function || (function->read_in > epoch && !v8_function_matches_source(function, &catalog->heap)))
         return NULL;
     function->read_in = 0;
     return function;

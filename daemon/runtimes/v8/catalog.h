@@ -20,7 +20,7 @@ void v8_catalog_clear(V8Catalog *catalog);
  * and no longer there.
  *
  * One that is first read after a later collection may be dead, and the place of its name taken by another
- * string. So it is held back until a sample shows that it was alive when it was read. */
+ * string. So it is held back until its source bears the name out, or a sample shows that it was alive. */
 V8Function *v8_catalog_find(V8Catalog *catalog, uint64_t identity, uint64_t shared, uint32_t epoch);
 /* The function of a SharedFunctionInfo that something alive points to now; NULL for a builtin. */
 V8Function *v8_catalog_function_at(V8Catalog *catalog, uint64_t shared);

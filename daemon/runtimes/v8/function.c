@@ -125,7 +125,7 @@ static bool is_identifier_byte(char byte)
 }
 
 /* The offset of a function's name: the last word before its parameters that is no keyword, as in
- * `function f(`, `f(`, `f = async (` and `f: function* (`. A class starts at its keyword, before its name. */
+ * `function f(`, `f(`, `f = async (` and `f: function* (`. */
 static int32_t find_name(V8Heap *heap, uint64_t source, const char *name, int32_t start)
 {
     const char *word = last_word(name);
@@ -182,6 +182,23 @@ size_t v8_function_size(const V8Function *function)
     return 2 * sizeof *function + v8_bytes_size(function->positions) + v8_sites_size(&function->sites);
 }
 
+/* Reads the function's SharedFunctionInfo and Script, if they are where they were last seen. */
+static bool find_again(const V8Function *function, V8Heap *heap, V8Object *shared, V8Object *script)
+{
+    uint64_t identity;
+    return v8_function_identify(heap, function->shared, shared, script, &identity) &&
+           identity == function->identity;
+}
+
+bool v8_function_matches_source(const V8Function *function, V8Heap *heap)
+{
+    V8Object shared, script;
+    return g_str_equal(function->name, V8_ANONYMOUS) ||
+           (find_again(function, heap, &shared, &script) &&
+            find_name(heap, v8_object_word(&script, V8_SCRIPT_SOURCE), function->name, function->start) !=
+                V8_NO_OFFSET);
+}
+
 bool v8_function_has_positions(V8Function *function, V8Heap *heap)
 {
     if (function->positions)
@@ -190,9 +207,7 @@ bool v8_function_has_positions(V8Function *function, V8Heap *heap)
     if (misses & (MIN(misses, MAX_PATIENCE) - 1))
         return false;
     V8Object shared, script, bytecode, table;
-    uint64_t identity;
-    if (!v8_function_identify(heap, function->shared, &shared, &script, &identity) ||
-        identity != function->identity || !v8_function_bytecode(heap, &shared, &bytecode) ||
+    if (!find_again(function, heap, &shared, &script) || !v8_function_bytecode(heap, &shared, &bytecode) ||
         v8_object_read(heap, v8_object_word(&bytecode, heap->layout->bytecode_positions), &table) !=
             heap->layout->type_table)
         return false;

@@ -46,6 +46,9 @@ V8Function *v8_function_new(V8Heap *heap, const V8Object *shared, const V8Object
 void v8_function_free(V8Function *function);
 size_t v8_function_size(const V8Function *function);
 
+/* Does the name that was read, if any, stand in the source, just before the function? */
+bool v8_function_matches_source(const V8Function *function, V8Heap *heap);
+
 /* Has V8 recorded the positions of its bytecode? If not, it looks again, less and less often. */
 bool v8_function_has_positions(V8Function *function, V8Heap *heap);
 /* The offset in the script for one in the bytecode; V8_NO_OFFSET if unknown. */

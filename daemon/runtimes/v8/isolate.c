@@ -229,9 +229,8 @@ V8Site v8_isolate_compiled(V8Isolate *isolate, const struct walk_frame *frame, c
                     : (V8Site){0};
 }
 
-V8Site v8_isolate_tenant(V8Isolate *isolate, const V8Clues *clues)
+V8Site v8_isolate_somewhere(V8Isolate *isolate, const V8Clues *clues, V8Tier tier)
 {
     V8Function *function = noted_function(isolate, clues);
-    return function ? v8_function_rough_site(function, isolate->catalog.home->frames, V8_TIER_SPARKPLUG)
-                    : (V8Site){0};
+    return function ? v8_function_rough_site(function, isolate->catalog.home->frames, tier) : (V8Site){0};
 }

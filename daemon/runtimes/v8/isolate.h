@@ -9,7 +9,7 @@ typedef struct {
     uint64_t shared, identity;
     uint64_t closure, bytecode;
     uint32_t offset;
-    bool wasm;
+    bool wasm, tenant;
 } V8Clues;
 
 typedef struct {
@@ -53,8 +53,8 @@ V8Site v8_isolate_interpreted(V8Isolate *isolate, const V8Clues *clues, uint64_t
 /* A frame of machine code in the heap, or else, as `search` will say, not. */
 V8Site v8_isolate_compiled(V8Isolate *isolate, const struct walk_frame *frame, const V8Clues *clues,
                            V8CodeSearch *search);
-/* A function's frame that other code is using. */
-V8Site v8_isolate_tenant(V8Isolate *isolate, const V8Clues *clues);
+/* A function that a builtin is entering or leaving, at no line in particular. */
+V8Site v8_isolate_somewhere(V8Isolate *isolate, const V8Clues *clues, V8Tier tier);
 
 /* The site for an instruction or a bytecode, if it is in the cache; else NULL. */
 static inline V8CacheEntry *v8_isolate_slot(V8Isolate *isolate, uint64_t address)

@@ -1,7 +1,7 @@
 #include "daemon/runtimes/v8/stack.h"
 
-/* Where a bytecode handler is given its offset. */
-#define OFFSET_REGISTER WALK_R9
+/* In every version, the trampoline has built its frame within this many bytes, and takes it down later. */
+#define TRAMPOLINE_PROLOGUE 256
 
 /* Notes by the address of their frame. They are not in order: the kernel's and the daemon's may overlap. */
 typedef struct {
@@ -50,14 +50,12 @@ static void index_notes(NoteIndex *index, const Trace *trace)
     }
 }
 
-static V8Clues clues_for(const NoteIndex *index, const struct walk_frame *frame)
+static V8Clues clues_at(const NoteIndex *index, uint32_t at)
 {
     V8Clues clues = {0};
-    if (!(frame->flags & WALK_FRAME_OWNS_FP))
-        return clues;
-    for (uint32_t slot = first_slot(index, frame->fp); index->slots[slot]; slot = (slot + 1) & index->mask) {
+    for (uint32_t slot = first_slot(index, at); index->slots[slot]; slot = (slot + 1) & index->mask) {
         const struct walk_note *note = &index->notes[index->slots[slot] - 1];
-        if (note->at != frame->fp)
+        if (note->at != at)
             continue;
         if (kind_of(note) == V8_NOTE_IDENTITY) {
             clues.shared = note->word[0];
@@ -67,9 +65,15 @@ static V8Clues clues_for(const NoteIndex *index, const struct walk_frame *frame)
             clues.bytecode = clues.offset ? note->word[0] : 0;
             clues.closure = note->word[1];
         }
+        clues.tenant |= kind_of(note) == V8_NOTE_TENANT;
         clues.wasm |= kind_of(note) == V8_NOTE_WASM;
     }
     return clues;
+}
+
+static V8Clues clues_for(const NoteIndex *index, const struct walk_frame *frame)
+{
+    return frame->flags & WALK_FRAME_OWNS_FP ? clues_at(index, frame->fp) : (V8Clues){0};
 }
 
 static void push_site(Stack *stack, const V8Site *site)
@@ -88,42 +92,51 @@ static void push_unknown(Stack *stack, const V8Clues *clues)
         stack->namer->push(stack->namer, stack->context->unknown);
 }
 
-static void push_interpreted(Stack *stack, const struct walk_frame *frame)
+static void push_interpreted(Stack *stack, const V8Clues *clues)
 {
     V8Isolate *isolate = stack->context->isolate;
-    V8Clues clues = clues_for(&stack->index, frame);
-    /* The trampoline has not built the frame yet, or has taken it down. */
-    if (!clues.bytecode && frame->flags & WALK_FRAME_EXACT)
-        return;
-    /* Nor has it while it has the function compiled, in a frame of another type. */
-    if (!clues.closure && stack->trace->described && !stack->trace->notes_cut)
+    /* While it has the function compiled, the trampoline's frame is of another type. */
+    if (!clues->closure && stack->trace->described && !stack->trace->notes_cut)
         return;
 
-    uint64_t live_offset = stack->in_handler ? stack->trace->top->r[OFFSET_REGISTER] : 0;
-    const V8Site *cached = isolate && clues.bytecode && !live_offset
-                               ? v8_isolate_cached(isolate, clues.bytecode + clues.offset)
+    uint64_t live_offset = stack->in_handler ? stack->trace->top->r[V8_OFFSET_REGISTER] : 0;
+    const V8Site *cached = isolate && clues->bytecode && !live_offset
+                               ? v8_isolate_cached(isolate, clues->bytecode + clues->offset)
                                : NULL;
     V8Site site = cached    ? *cached
-                  : isolate ? v8_isolate_interpreted(isolate, &clues, live_offset)
+                  : isolate ? v8_isolate_interpreted(isolate, clues, live_offset)
                             : (V8Site){0};
     if (site.count)
         push_site(stack, &site);
     else
-        push_unknown(stack, &clues);
+        push_unknown(stack, clues);
 }
 
-static void push_builtin(Stack *stack, const struct walk_frame *frame, const V8Builtin *builtin)
+static void push_builtin(Stack *stack, const struct walk_frame *frame, const V8Builtin *builtin,
+                         uint32_t offset)
 {
+    V8Isolate *isolate = stack->context->isolate;
     if (builtin->role != V8_ROLE_INTERPRETER || frame->flags & WALK_FRAME_EXACT)
         stack->namer->push(stack->namer, builtin->frame);
-    if (builtin->role == V8_ROLE_INTERPRETER) {
-        push_interpreted(stack, frame);
-    } else if (builtin->role == V8_ROLE_TENANT && stack->context->isolate) {
-        V8Clues clues = clues_for(&stack->index, frame);
-        V8Site site = clues.bytecode ? v8_isolate_interpreted(stack->context->isolate, &clues, 0)
-                                     : v8_isolate_tenant(stack->context->isolate, &clues);
-        push_site(stack, &site);
+
+    V8Clues clues = clues_for(&stack->index, frame);
+    bool is_interpreter = builtin->role == V8_ROLE_INTERPRETER;
+    if (!is_interpreter && builtin->role != V8_ROLE_TENANT && !clues.tenant)
+        return;
+    V8Site site = {0};
+    if (clues.bytecode || (is_interpreter && !(frame->flags & WALK_FRAME_EXACT))) {
+        push_interpreted(stack, &clues);
+        return;
     }
+    if (isolate && !is_interpreter) {
+        site = v8_isolate_somewhere(isolate, &clues, V8_TIER_SPARKPLUG);
+    } else if (isolate && offset < TRAMPOLINE_PROLOGUE) {
+        V8Clues callee = clues_at(&stack->index, V8_AT_CALLEE);
+        site = v8_isolate_somewhere(isolate, &callee, V8_TIER_IGNITION);
+    }
+    push_site(stack, &site);
+    if (!site.count && !is_interpreter && (clues.shared || clues.tenant))
+        push_unknown(stack, &clues);
 }
 
 /* Code that is neither a builtin nor in the cache. */
@@ -133,9 +146,11 @@ static void push_generated(Stack *stack, const struct walk_frame *frame)
     V8Clues clues = clues_for(&stack->index, frame);
     V8CodeSearch search = V8_CODE_GONE;
     V8Site site = isolate && !clues.wasm ? v8_isolate_compiled(isolate, frame, &clues, &search) : (V8Site){0};
-    bool frameless = frame->flags & WALK_FRAME_EXACT && !clues.shared && !clues.closure;
+    bool frameless = !(frame->flags & WALK_FRAME_OWNS_FP) ||
+                     (frame->flags & WALK_FRAME_EXACT && !clues.shared && !clues.closure);
     if (site.interpreter) {
-        push_interpreted(stack, frame);
+        if (clues.bytecode || !(frame->flags & WALK_FRAME_EXACT))
+            push_interpreted(stack, &clues);
     } else if (site.count) {
         push_site(stack, &site);
     } else if (search != V8_CODE_FOUND || !frameless) {
@@ -163,16 +178,20 @@ void v8_stack_name(const V8StackContext *context, const Trace *trace, Namer *nam
     stack.in_handler = false;
     index_notes(&stack.index, trace);
 
+    /* Builtins are looked up by the pc itself: they are padded, and the deoptimiser returns to their starts.
+     */
     V8Isolate *isolate = context->isolate;
     for (const struct walk_frame *frame = trace->frames; frame < trace->frames + trace->depth; frame++) {
         uint64_t address = trace_address(frame);
         const V8Builtin *builtin = NULL;
         const V8Site *site;
+        uint32_t offset;
         if (!(frame->flags & WALK_FRAME_GENERATED))
             namer->push_machine(namer, frame);
-        else if (context->builtins && (builtin = v8_builtins_at(context->builtins, context->home,
-                                                                isolate ? isolate->builtins : 0, address)))
-            push_builtin(&stack, frame, builtin);
+        else if (context->builtins &&
+                 (builtin = v8_builtins_at(context->builtins, context->home, isolate ? isolate->builtins : 0,
+                                           frame->pc, &offset)))
+            push_builtin(&stack, frame, builtin, offset);
         else if (isolate && (site = v8_isolate_cached(isolate, address)) && site->count)
             push_site(&stack, site);
         else
