@@ -1,0 +1,111 @@
+"""Measures CPU time and memory: of processes, and inside the kernel's timer interrupt."""
+import contextlib
+import ctypes
+import os
+import re
+import signal
+import struct
+import subprocess
+import time
+from pathlib import Path
+
+from harness import wait_for
+
+MEGABYTE = 1e6
+# It finds tracepoints in debugfs, which need not be mounted, so it gets a mount of its own.
+BPFTRACE = ["unshare", "-m", "sh", "-c", 'mount -t debugfs none /sys/kernel/debug; exec bpftrace -B none -e "$0"']
+
+
+def start(*command, **options):
+    options.setdefault("stdout", subprocess.DEVNULL)
+    options.setdefault("stderr", subprocess.DEVNULL)
+    return subprocess.Popen(list(map(str, command)), stdin=subprocess.DEVNULL, **options)
+
+
+def finish(process, interrupt=False):
+    """Waits for a process. Returns the CPU seconds and the peak bytes of it and the children it waited for."""
+    if interrupt:
+        process.send_signal(signal.SIGINT)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024
+
+
+def timed(*command, **options):
+    """Runs a command. Returns its wall seconds, CPU seconds and peak bytes."""
+    began = time.perf_counter()
+    process = start(*command, **options)
+    cpu, peak = finish(process)
+    assert process.returncode == 0, f"{command} exited with {process.returncode}"
+    return time.perf_counter() - began, cpu, peak
+
+
+def family(pid):
+    """A process and its live descendants."""
+    children = " ".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")).split()
+    return [pid, *(member for child in children for member in family(int(child)))]
+
+
+def status_field(path, name):
+    return int(re.search(rf"^{name}:\s*(\d+)", path.read_text(), re.M)[1])
+
+
+def family_cpu(pid):
+    """The CPU seconds so far of a live process, its live children, and those that they have waited for."""
+    total = 0
+    for member in family(pid):
+        clock = ctypes.c_int()
+        ctypes.CDLL(None).clock_getcpuclockid(member, ctypes.byref(clock))
+        fields = Path(f"/proc/{member}/stat").read_text().rpartition(")")[2].split()
+        total += time.clock_gettime(clock.value) + (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+    return total
+
+
+def family_peak(pid):
+    """The process's peak resident bytes, plus what its live children do not share with it."""
+    private = sum(status_field(Path(f"/proc/{child}/smaps_rollup"), "Private_Dirty") for child in family(pid)[1:])
+    return 1024 * (status_field(Path(f"/proc/{pid}/status"), "VmHWM") + private)
+
+
+def wake_ups(pid):
+    return sum(status_field(path, "voluntary_ctxt_switches") for path in Path(f"/proc/{pid}/task").glob("*/status"))
+
+
+class TickMeter:
+    """Sums the time inside the cpu-clock event's timer callback, where perf and profd alike walk the stack.
+
+    After the block, `seconds` and `ticks` hold the totals."""
+
+    SCRIPT = """
+        tracepoint:timer:hrtimer_expire_entry /(uint64)args->function == 0x%s/ { @began[cpu] = nsecs; }
+        tracepoint:timer:hrtimer_expire_exit /@began[cpu]/ {
+            @ns = sum(nsecs - @began[cpu]); @ticks = count(); @began[cpu] = 0;
+        }
+        interval:ms:100 /!@told/ { printf("ready\\n"); @told = 1; }"""
+
+    def __enter__(self):
+        callback = re.search(r"^(\w+) t perf_swevent_hrtimer$", Path("/proc/kallsyms").read_text(), re.M)[1]
+        self.process = start(*BPFTRACE, self.SCRIPT % callback, stdout=subprocess.PIPE, text=True)
+        assert any("ready" in line for line in self.process.stdout), "bpftrace did not start"
+        return self
+
+    def __exit__(self, *_):
+        self.process.send_signal(signal.SIGINT)
+        totals = dict(re.findall(r"^@(\w+): (\d+)$", self.process.communicate(timeout=60)[0], re.M))
+        self.seconds, self.ticks = int(totals.get("ns", 0)) / 1e9, int(totals.get("ticks", 0))
+
+
+@contextlib.contextmanager
+def bare_timers(hz):
+    """A cpu-clock event on each CPU that overflows, and then does nothing."""
+    perf_event_open, software, attribute_size = 298, 1, 128
+    attributes = struct.pack("IIQQ", software, attribute_size, 0, 10**9 // hz).ljust(attribute_size, b"\0")
+    events = [ctypes.CDLL(None).syscall(perf_event_open, attributes, -1, cpu, -1, 0) for cpu in os.sched_getaffinity(0)]
+    assert min(events) >= 0, "cannot open perf events"
+    yield
+    for event in events:
+        os.close(event)
+
+
+def await_file(path):
+    wait_for(lambda: path.exists() and path.stat().st_size, f"{path} to be written")

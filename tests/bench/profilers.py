@@ -1,0 +1,127 @@
+"""One run of a workload under each profiler, and all that the profiler cost, through to named samples."""
+import contextlib
+import json
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import PROFCTL, RUNTIMES, Daemon, Stacks, run
+from meters import BPFTRACE, TickMeter, await_file, family_cpu, family_peak, finish, start, timed
+from workloads import Workload, wait
+
+QUERY_REPEATS = 5
+
+
+@dataclass
+class Trial:
+    """What is to be run. `floor` is the seconds that a tick's callback takes with no profiler behind it."""
+    workload: Workload
+    folder: Path
+    size: int
+    seconds: int
+    hz: int
+    floor: float
+
+    def start(self, flags=(), rounds=None):
+        return self.workload.start(self.folder, self.size, rounds or f"{self.seconds}s", flags)
+
+    def beyond_floor(self, meter):
+        return meter.seconds - meter.ticks * self.floor
+
+
+@dataclass
+class Cost:
+    samples: int
+    in_kernel: float  # seconds in the timer interrupt, beyond the floor
+    in_user: float  # seconds in the profiler's processes, or added to the workload's
+    memory: int = 0
+    query: float = 0  # wall seconds to a table of the hottest functions
+    stored: int = 0  # bytes
+    lost: int = 0
+    whole: float = 0  # share of samples with a whole stack and no unknown frame
+
+    @property
+    def per_sample(self):
+        return (self.in_kernel + self.in_user) / self.samples
+
+
+def profd(trial):
+    with TickMeter() as meter, contextlib.closing(Daemon("--hz", trial.hz)) as daemon:
+        daemon.start()
+        wait(trial.start())
+        status = daemon.json("status")
+        in_user, peak = family_cpu(daemon.pid), family_peak(daemon.pid)
+        top = [PROFCTL, "top", "--since", "1h"]
+        query = min(timed(*top, env=daemon.environment)[0] for _ in range(QUERY_REPEATS))
+        whole = 1 - daemon.export("--since", "1h").share(r"\[truncated\]|\[unknown\]")
+        daemon.stop()
+        stored = sum(path.stat().st_size for path in daemon.state.iterdir())
+    return Cost(status["samples"], trial.beyond_floor(meter), in_user, peak + status["counters"]["bpf_map_bytes"],
+                query, stored, sum(status["lost"].values()), whole)
+
+
+def perf(trial, call_graph="fp"):
+    data, report = trial.folder / "perf.data", trial.folder / "report.txt"
+    with TickMeter() as meter:
+        recorder = start("perf", "record", "-a", "-e", "cpu-clock:I", "-F", trial.hz, "--call-graph", call_graph,
+                         "--no-buildid", "--no-bpf-event", "-o", data)
+        await_file(data)
+        wait(trial.start(trial.workload.perf_flags))
+        recording, recorder_peak = finish(recorder, interrupt=True)
+    with open(report, "w") as output:
+        wall, reporting, peak = timed("perf", "report", "--stdio", "--no-inline", "-i", data, stdout=output)
+    samples = int(re.search(r"SAMPLE events:\s*(\d+)", run("perf", "report", "--stats", "-i", data).stdout)[1])
+    return Cost(samples, trial.beyond_floor(meter), recording + reporting, max(peak, recorder_peak), wall,
+                data.stat().st_size)
+
+
+def bpftrace(trial):
+    script = f'profile:hz:{trial.hz} /pid/ {{ @stacks[comm, kstack, ustack] = count(); @all = count(); }}'
+    output = trial.folder / "stacks.txt"
+    with TickMeter() as meter, open(output, "w") as file:
+        tracer = start(*BPFTRACE, script, stdout=file)
+        await_file(output)
+        # It names stacks when it stops, and can do so only while their process lives.
+        workload = trial.workload.start(trial.folder, trial.size, "3600s", trial.workload.perf_flags)
+        time.sleep(trial.seconds)
+        cpu, peak = finish(tracer, interrupt=True)
+        workload.kill()
+        workload.communicate()
+    samples = int(re.search(r"^@all: (\d+)", output.read_text(errors="replace"), re.M)[1])
+    return Cost(samples, trial.beyond_floor(meter), cpu, peak)
+
+
+def py_spy(trial):
+    output = trial.folder / "stacks.txt"
+    workload = trial.start()
+    time.sleep(0.2)  # it gives up on an interpreter that is still starting
+    spy = start(RUNTIMES / "py-spy/bin/py-spy", "record", "--rate", trial.hz, "--format", "raw", "--duration",
+                max(1, trial.seconds - 1), "--output", output, "--pid", workload.pid)
+    cpu, peak = finish(spy)
+    wait(workload)
+    return Cost(Stacks(output.read_text()).total, 0, cpu, peak)
+
+
+def added_cpu(trial, flags):
+    """A profiler inside the process costs what it adds to the same rounds of work."""
+    rounds, plain = wait(trial.start())
+    return wait(trial.start(flags, rounds))[1] - plain
+
+
+def cpu_prof(trial):
+    output = trial.folder / "node.cpuprofile"
+    cpu = added_cpu(trial, ["--cpu-prof", f"--cpu-prof-interval={10**6 // trial.hz}", f"--cpu-prof-name={output.name}"])
+    return Cost(len(json.loads(output.read_text())["samples"]), 0, cpu, stored=output.stat().st_size)
+
+
+def jfr(trial):
+    output = trial.folder / "java.jfr"
+    event = f"+jdk.ExecutionSample#enabled=true,+jdk.ExecutionSample#period={max(1, 1000 // trial.hz)}ms"
+    cpu = added_cpu(trial, [f"-XX:StartFlightRecording:settings=none,{event},filename={output}"])
+    summary = run(trial.workload.engine.with_name("jfr"), "summary", output).stdout
+    return Cost(int(re.search(r"jdk.ExecutionSample\s+(\d+)", summary)[1]), 0, cpu, stored=output.stat().st_size)
+
+
+PROFILERS = {"profd": profd, "perf": perf, "perf-dwarf": lambda trial: perf(trial, "dwarf"), "bpftrace": bpftrace,
+             "py-spy": py_spy, "cpu-prof": cpu_prof, "jfr": jfr}
