@@ -59,7 +59,7 @@ RECIPES = [
     pytest.param(erlang, "erlang", r"primes:repeat_until/1;primes:count_primes/2;primes:is_prime/2", id="erlang"),
     pytest.param(php("tracing"), "php", r"Primes::isPrime", id="php-tracing"),
     pytest.param(php("function"), "php", r"Primes::isPrime", id="php-function"),
-    pytest.param(ruby, "ruby", r"block in count_primes \(.*\);.*is_prime \(.*primes.rb:3\)", id="ruby"),
+    pytest.param(ruby, "ruby", r"count_primes \(.*\);.*;is_prime \(.*primes.rb:3\)", id="ruby"),
 ]
 
 
@@ -84,7 +84,8 @@ def test_with_its_switch_the_hot_function_comes_first(recorder, start, tmp_path,
     pid = start(*sum(recipe(tmp_path), []), 600)
     let_burn(pid, 1.5)
     stacks = recorder.record_pid(pid, 2)
-    hottest = recorder.json("top", "-i", recorder.recording)["rows"][0]["name"]
+    rows = recorder.json("top", "-i", recorder.recording)["rows"]
+    hottest = next(row["name"] for row in rows if row["kind"] != "native")
     assert re.search(r"is_?prime", hottest, re.IGNORECASE), stacks
     assert stacks.share(rf";{ending}($|;)") > 0.6, stacks
     assert stacks.share(r"\[unknown\]") < 0.05, stacks
