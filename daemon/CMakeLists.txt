@@ -1,4 +1,4 @@
-pkg_check_modules(DAEMON_LIBS REQUIRED IMPORTED_TARGET libbpf libelf liblzma libsystemd libzstd sqlite3)
+pkg_check_modules(DAEMON_LIBS REQUIRED IMPORTED_TARGET libbpf libdw libelf liblzma libsystemd libzstd sqlite3)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/main\\.c$")

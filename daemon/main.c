@@ -1,5 +1,6 @@
 #include "daemon/daemon.h"
 #include "daemon/service/log.h"
+#include "daemon/symbols/dwarf/child.h"
 #include "proto/error.h"
 
 #include <signal.h>
@@ -41,6 +42,8 @@ static bool run(char **argv, GError **error)
 
 int main(int argc G_GNUC_UNUSED, char **argv)
 {
+    if (g_strcmp0(argv[0], DWARF_CHILD_NAME) == 0)
+        dwarf_child_main();
     log_start();
     g_autoptr(GError) error = NULL;
     if (run(argv, &error))

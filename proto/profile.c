@@ -228,6 +228,11 @@ FrameInfo frame_function(const FrameInfo *frame)
     FrameInfo function = *frame;
     function.tier = NULL;
     function.line = 0;
+    /* Whether its DWARF had been read yet must not split a native function. */
+    if (frame->kind == FRAME_NATIVE) {
+        function.file = NULL;
+        function.start_line = 0;
+    }
     function.flags &= ~(FRAME_INLINED | FRAME_APPROXIMATE);
     return function;
 }

@@ -1,7 +1,9 @@
 #include "daemon/profiler/machine_names.h"
 
 #include "bpf/walk/env.h"
+#include "daemon/runtimes/runtime.h"
 #include "daemon/symbols/kernel.h"
+#include "daemon/symbols/source_lines.h"
 #include "daemon/unwind/cfi.h"
 
 #include <inttypes.h>
@@ -12,16 +14,22 @@
 #define KERNEL_FILE 0
 
 typedef struct {
-    uint32_t file : 31;
+    uint32_t file : 29;
     uint32_t is_symbol : 1;
+    uint32_t awaits_source : 1;
+    uint32_t is_chain : 1;
     uint32_t address; /* the low half, which tells apart all the code of one file */
-    Frame *frame;
+    union {
+        Frame *frame;
+        Frame **chain; /* the function, then those inlined into it, innermost first, then NULL */
+    };
 } Entry;
 
 struct MachineNames {
     Entry buckets[1 << CACHE_BITS][WAYS];
     FrameTable *frames;
     KernelSymbols *kernel;
+    SourceLines *source;
 };
 
 MachineNames *machine_names_new(FrameTable *frames)
@@ -29,7 +37,19 @@ MachineNames *machine_names_new(FrameTable *frames)
     MachineNames *names = g_new0(MachineNames, 1);
     names->frames = frames;
     names->kernel = kernel_symbols_new(frames, "/proc/kallsyms");
+    names->source = source_lines_new(frames);
     return names;
+}
+
+static void entry_clear(Entry *entry)
+{
+    if (!entry->is_chain) {
+        frame_unref(entry->frame);
+        return;
+    }
+    for (Frame **frame = entry->chain; *frame; frame++)
+        frame_unref(*frame);
+    g_free(entry->chain);
 }
 
 void machine_names_free(MachineNames *names)
@@ -38,7 +58,8 @@ void machine_names_free(MachineNames *names)
         return;
     for (size_t bucket = 0; bucket < G_N_ELEMENTS(names->buckets); bucket++)
         for (unsigned way = 0; way < WAYS; way++)
-            frame_unref(names->buckets[bucket][way].frame);
+            entry_clear(&names->buckets[bucket][way]);
+    source_lines_free(names->source);
     kernel_symbols_free(names->kernel);
     g_free(names);
 }
@@ -55,7 +76,7 @@ static Entry *find(MachineNames *names, uint32_t file, uint32_t address)
     for (Entry *entry = bucket; entry < bucket + WAYS; entry++)
         if (entry->address == address && entry->file == file && entry->frame)
             return entry;
-    frame_unref(bucket[WAYS - 1].frame);
+    entry_clear(&bucket[WAYS - 1]);
     memmove(bucket + 1, bucket, (WAYS - 1) * sizeof *bucket);
     *bucket = (Entry){.file = file, .address = address};
     return bucket;
@@ -81,16 +102,46 @@ static Frame *offset_frame(MachineNames *names, Binary *binary, uint64_t address
         names->frames, &(FrameInfo){.name = name, .module = binary_name(binary), .kind = FRAME_NATIVE});
 }
 
-Frame *machine_names_native(MachineNames *names, const Mapping *mapping, Target *target, uint64_t address,
-                            bool *is_symbol)
+static void add_source(MachineNames *names, Entry *entry, const SourceQuestion *question)
 {
-    address -= mapping->bias;
-    Entry *entry = find(names, binary_id(mapping->binary), (uint32_t)address);
+    Frame *chain[DWARF_MAX_DEPTH];
+    size_t count = source_lines_at(names->source, question, chain);
+    if (count == 0)
+        return;
+    entry->awaits_source = false;
+    frame_unref(entry->frame);
+    entry->frame = frame_ref(chain[count - 1]);
+    if (count == 1)
+        return;
+    entry->is_chain = true;
+    entry->chain = g_new0(Frame *, count + 1);
+    entry->chain[0] = chain[count - 1];
+    for (size_t i = 1; i < count; i++)
+        entry->chain[i] = frame_ref(chain[i - 1]);
+}
+
+NativeName machine_names_native(MachineNames *names, const Mapping *mapping, Target *target,
+                                const struct walk_frame *frame)
+{
+    Binary *binary = mapping->binary;
+    uint64_t address = trace_address(frame) - mapping->bias;
+    Entry *entry = find(names, binary_id(binary), (uint32_t)address);
     if (!entry->frame) {
-        Frame *frame = binary_function_at(mapping->binary, target, address);
-        entry->is_symbol = frame != NULL;
-        entry->frame = frame_ref(frame ? frame : offset_frame(names, mapping->binary, address));
+        Frame *function = binary_function_at(binary, target, address);
+        entry->is_symbol = function != NULL;
+        /* A runtime's users are after their own lines, not the runtime's. */
+        entry->awaits_source = function && !runtime_class_of(binary);
+        entry->frame = frame_ref(function ? function : offset_frame(names, binary, address));
     }
-    *is_symbol = entry->is_symbol;
-    return entry->frame;
+    if (entry->awaits_source)
+        add_source(names, entry,
+                   &(SourceQuestion){binary, target, address, entry->frame, frame->flags & WALK_FRAME_EXACT});
+    if (entry->is_chain)
+        return (NativeName){entry->chain + 1, entry->chain[0], true};
+    return (NativeName){NULL, entry->frame, entry->is_symbol};
+}
+
+void machine_names_work(MachineNames *names)
+{
+    source_lines_work(names->source);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/process/maps.h"
+#include "daemon/unwind/trace.h"
 
 typedef struct MachineNames MachineNames;
 
@@ -11,9 +12,18 @@ void machine_names_free(MachineNames *names);
 /* Each result is borrowed until the next sweep. */
 
 Frame *machine_names_kernel(MachineNames *names, uint64_t address);
-/* The symbol at this address in a MAPPING_BINARY, or else `module+0xoffset`, which `is_symbol` tells. */
-Frame *machine_names_native(MachineNames *names, const Mapping *mapping, Target *target, uint64_t address,
-                            bool *is_symbol);
 
+typedef struct {
+    Frame *const *inlined; /* into `function` at this address: innermost first, up to a NULL. May be NULL. */
+    Frame *function;       /* its symbol, or else `module+0xoffset` */
+    bool is_symbol;
+} NativeName;
+
+/* For a frame in a MAPPING_BINARY. `inlined` lasts until the next call. */
+NativeName machine_names_native(MachineNames *names, const Mapping *mapping, Target *target,
+                                const struct walk_frame *frame);
+
+/* To be called between batches of samples. */
+void machine_names_work(MachineNames *names);
 /* See PROCESS_KERNEL_CODE. */
 void machine_names_note_kernel_code(MachineNames *names, const MappedFile *code);

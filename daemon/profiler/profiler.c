@@ -24,7 +24,7 @@ struct Recording {
 struct Profiler {
     Pipeline pipeline;
     Capture *capture;
-    sd_event_source *timer;
+    sd_event_source *timer, *after_batch;
     uint64_t ticks;
     uint64_t samples_at_tick, samples_at_tidying;
     void (*on_tick)(void *context);
@@ -86,6 +86,12 @@ static int on_timer(sd_event_source *source, uint64_t now_us G_GNUC_UNUSED, void
     return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
 }
 
+static int on_batch_done(sd_event_source *source G_GNUC_UNUSED, void *context)
+{
+    machine_names_work(stack_namer_machine_names(((Profiler *)context)->pipeline.namer));
+    return 0;
+}
+
 void profiler_on_tick(Profiler *profiler, void (*tick)(void *context), void *context)
 {
     profiler->on_tick = tick;
@@ -133,6 +139,8 @@ Profiler *profiler_new(sd_event *loop, FrameTable *frames, const ProfilerSetting
     profiler->pipeline.streams[ABI_STREAM_HISTORY].sink = history;
     int result = sd_event_add_time_relative(loop, &profiler->timer, CLOCK_MONOTONIC, BUSY_TICK_US,
                                             TICK_ACCURACY_US, on_timer, profiler);
+    if (result >= 0)
+        result = sd_event_add_post(loop, &profiler->after_batch, on_batch_done, profiler);
     if (result < 0) {
         error_set(error, "cannot set a timer: %s", g_strerror(-result));
         return NULL;
@@ -149,6 +157,7 @@ void profiler_free(Profiler *profiler)
     if (!profiler)
         return;
     sd_event_source_disable_unref(profiler->timer);
+    sd_event_source_disable_unref(profiler->after_batch);
     pipeline_clear(&profiler->pipeline);
     capture_free(profiler->capture);
     g_free(profiler);

@@ -27,26 +27,32 @@ static void push(Namer *interface, Frame *frame)
 }
 
 /* A published name outranks a file's offset, since a stripped runtime publishes its builtins too. */
-static Frame *machine_frame(Namer *interface, const struct walk_frame *frame)
+static NativeName name_machine(StackNamer *namer, const struct walk_frame *frame)
 {
-    StackNamer *namer = (StackNamer *)interface;
     Process *process = namer->subject->process;
     uint64_t address = trace_address(frame);
     const Mapping *mapping = maps_find(&process->maps, address);
-    Frame *found = namer->unknown;
-    bool is_symbol = false;
+    NativeName found = {.function = namer->unknown};
     if (mapping && mapping->kind == MAPPING_BINARY)
-        found = machine_names_native(namer->machine, mapping, process->target, address, &is_symbol);
+        found = machine_names_native(namer->machine, mapping, process->target, frame);
     JitCode code;
-    if (!is_symbol && frame->flags & WALK_FRAME_GENERATED &&
+    if (!found.is_symbol && frame->flags & WALK_FRAME_GENERATED &&
         subject_jit_code(namer->subject, address, namer->moment, &code))
-        return code.frame;
+        found.function = code.frame;
     return found;
+}
+
+static Frame *machine_frame(Namer *interface, const struct walk_frame *frame)
+{
+    return name_machine((StackNamer *)interface, frame).function;
 }
 
 static void push_machine(Namer *interface, const struct walk_frame *frame)
 {
-    push(interface, machine_frame(interface, frame));
+    NativeName name = name_machine((StackNamer *)interface, frame);
+    for (Frame *const *inlined = name.inlined; inlined && *inlined; inlined++)
+        push(interface, *inlined);
+    push(interface, name.function);
 }
 
 static void truncate_stack(Namer *interface)

@@ -40,9 +40,9 @@ void binary_free(Binary *binary)
     if (!binary)
         return;
     g_datalist_clear(&binary->data);
+    binary_close(binary);
     symtab_free(binary->symbols);
     symtab_free(binary->exports);
-    elf_file_free(binary->companion);
     elf_file_free(binary->file);
     g_free(binary->build_id);
     g_free(binary->name);
@@ -52,6 +52,8 @@ void binary_free(Binary *binary)
 
 void binary_close(Binary *binary)
 {
+    if (binary->source)
+        binary->source_free(g_steal_pointer(&binary->source));
     descriptor_clear(&binary->file->fd);
     if (binary->companion) {
         g_clear_pointer(&binary->symbols, symtab_free);
@@ -181,11 +183,13 @@ bool binary_find_export(Binary *binary, const char *name, Extent *symbol)
 
 static void search_for_symbols(Binary *binary, Target *target)
 {
-    if (binary->searched)
+    if (binary->searched || binary->source)
         return;
     ElfFile *found = target ? debug_file_find(binary->file, binary->path, target) : NULL;
     /* A process that went before its root was opened cannot tell: the next one is asked again. */
     binary->searched = found || (target && target_has_root(target));
+    if (found && !elf_file_section_of_type(found, SHT_SYMTAB))
+        g_clear_pointer(&found, elf_file_free);
     if (!found && !binary->companion)
         found = debug_file_unpack(binary->file);
     if (!found)
@@ -228,6 +232,15 @@ static bool find_function(Binary *binary, uint64_t address, Symbol *symbol)
 {
     return (binary->symbols && symtab_find_function(binary->symbols, address, symbol)) ||
            (binary->exports && symtab_find_function(binary->exports, address, symbol));
+}
+
+bool binary_function_extent(Binary *binary, uint64_t address, Extent *function)
+{
+    Symbol symbol;
+    if (!find_function(binary, address, &symbol))
+        return false;
+    *function = extent_of(&symbol);
+    return true;
 }
 
 static char *name_stub(Binary *binary, const Elf64_Rela *relocation)

@@ -1,4 +1,4 @@
-/* What binary.c and binary_cache.c share. */
+/* What the files of this folder know of a Binary. */
 #pragma once
 
 #include "daemon/symbols/binary.h"
@@ -24,6 +24,10 @@ struct Binary {
     Symtab *symbols;
     ElfFile *companion; /* a separate debug file, or unpacked MiniDebugInfo */
     bool searched;      /* `symbols` is as good as it will get */
+
+    /* source_lines.c's. It refers to the open files, and goes when they are closed. */
+    void *source;
+    GDestroyNotify source_free;
 };
 
 /* Takes over `file`. */
@@ -35,6 +39,7 @@ bool binary_is_intact(Binary *binary);
 /* Lets go of every descriptor. */
 void binary_close(Binary *binary);
 size_t binary_index_bytes(const Binary *binary);
+bool binary_function_extent(Binary *binary, uint64_t address, Extent *function);
 
 /* Whether nothing has happened to a file between two looks at it. */
 bool file_is_unchanged(const struct stat *before, const struct stat *now);

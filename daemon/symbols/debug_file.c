@@ -37,20 +37,16 @@ static bool has_checksum(const ElfFile *file, uint32_t wanted)
 static ElfFile *open_matching(Target *target, const char *path, const char *id, uint32_t checksum)
 {
     g_autoptr(ElfFile) file = elf_file_new(target_open(target, path, TARGET_FILE_READABLE, NULL));
-    if (!file || !elf_file_section_of_type(file, SHT_SYMTAB))
-        return NULL;
-    return (id ? has_build_id(file, id) : has_checksum(file, checksum)) ? g_steal_pointer(&file) : NULL;
+    return file && (id ? has_build_id(file, id) : has_checksum(file, checksum)) ? g_steal_pointer(&file)
+                                                                                : NULL;
 }
 
 /* The section holds a file name, padding to four bytes, and the CRC-32 of that file. */
 static ElfFile *find_by_link(const ElfFile *binary, const char *path, Target *target, const char *id)
 {
-    const Elf64_Shdr *section = elf_file_section(binary, ".gnu_debuglink");
-    g_autofree void *bytes =
-        section ? elf_file_load(binary, section->sh_offset, section->sh_size, MAX_LINK_BYTES) : NULL;
-    if (!bytes)
-        return NULL;
-    Cursor link = cursor_over(bytes, section->sh_size);
+    size_t size;
+    g_autofree void *bytes = elf_file_load_section(binary, ".gnu_debuglink", MAX_LINK_BYTES, &size);
+    Cursor link = cursor_over(bytes, size);
     const char *name = cursor_string(&link);
     cursor_take(&link, -link.position % sizeof(uint32_t));
     uint32_t checksum = cursor_uint(&link, sizeof checksum);
@@ -69,26 +65,43 @@ static ElfFile *find_by_link(const ElfFile *binary, const char *path, Target *ta
     return file;
 }
 
+static ElfFile *find_by_id(Target *target, const char *id)
+{
+    g_autofree char *path = g_strdup_printf(DEBUG_ROOT "/.build-id/%.2s/%s.debug", id, id + 2);
+    return open_matching(target, path, id, 0);
+}
+
 ElfFile *debug_file_find(const ElfFile *binary, const char *path, Target *target)
 {
     g_autofree char *id = elf_file_build_id(binary);
-    g_autofree char *by_id = id ? g_strdup_printf(DEBUG_ROOT "/.build-id/%.2s/%s.debug", id, id + 2) : NULL;
-    ElfFile *file = id ? open_matching(target, by_id, id, 0) : NULL;
+    ElfFile *file = id ? find_by_id(target, id) : NULL;
     return file ? file : find_by_link(binary, path, target, id);
+}
+
+/* The section holds a path and a build ID. */
+ElfFile *debug_file_find_shared(const ElfFile *file, Target *target)
+{
+    size_t size;
+    g_autofree void *bytes = elf_file_load_section(file, ".gnu_debugaltlink", MAX_LINK_BYTES, &size);
+    Cursor link = cursor_over(bytes, size);
+    const char *path = cursor_string(&link);
+    g_autofree char *id = elf_format_build_id(link);
+    ElfFile *shared = id ? open_matching(target, path, id, 0) : NULL;
+    return shared || !id ? shared : find_by_id(target, id);
 }
 
 ElfFile *debug_file_unpack(const ElfFile *binary)
 {
-    const Elf64_Shdr *section = elf_file_section(binary, ".gnu_debugdata");
+    size_t packed_size;
     g_autofree uint8_t *packed =
-        section ? elf_file_load(binary, section->sh_offset, section->sh_size, MAX_PACKED_BYTES) : NULL;
+        elf_file_load_section(binary, ".gnu_debugdata", MAX_PACKED_BYTES, &packed_size);
     if (!packed)
         return NULL;
     /* Only the pages that the decoder writes become memory. */
     g_autofree uint8_t *unpacked = g_malloc(MAX_UNPACKED_BYTES);
     uint64_t memory_limit = MAX_DECODER_BYTES;
     size_t consumed = 0, size = 0;
-    lzma_ret result = lzma_stream_buffer_decode(&memory_limit, 0, NULL, packed, &consumed, section->sh_size,
+    lzma_ret result = lzma_stream_buffer_decode(&memory_limit, 0, NULL, packed, &consumed, packed_size,
                                                 unpacked, &size, MAX_UNPACKED_BYTES);
     return result == LZMA_OK ? elf_file_from_bytes(unpacked, size) : NULL;
 }

@@ -7,5 +7,7 @@
 /* Looks by build ID and by debug link, where GDB does, in the target's root. `path` is the binary's own.
  * Returns only a file that was made from this very build, or NULL. */
 ElfFile *debug_file_find(const ElfFile *binary, const char *path, Target *target);
+/* The file to which dwz has moved the DWARF that `file` shares with others, or NULL. */
+ElfFile *debug_file_find_shared(const ElfFile *file, Target *target);
 /* The ELF file in .gnu_debugdata (MiniDebugInfo), or NULL. */
 ElfFile *debug_file_unpack(const ElfFile *binary);

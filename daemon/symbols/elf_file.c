@@ -1,6 +1,5 @@
 #include "daemon/symbols/elf_file.h"
 
-#include "daemon/process/cursor.h"
 #include "daemon/process/files.h"
 
 #include <sys/mman.h>
@@ -181,6 +180,14 @@ const Elf64_Shdr *elf_file_section(const ElfFile *file, const char *name)
     return NULL;
 }
 
+void *elf_file_load_section(const ElfFile *file, const char *name, size_t limit, size_t *size)
+{
+    const Elf64_Shdr *section = elf_file_section(file, name);
+    void *bytes = section ? elf_file_load(file, section->sh_offset, section->sh_size, limit) : NULL;
+    *size = bytes ? section->sh_size : 0;
+    return bytes;
+}
+
 const Elf64_Shdr *elf_file_section_of_type(const ElfFile *file, uint32_t type)
 {
     for (size_t i = 0; i < file->section_count; i++)
@@ -204,6 +211,16 @@ static const uint8_t *take_padded(Cursor *notes, uint64_t size)
     return bytes;
 }
 
+char *elf_format_build_id(Cursor id)
+{
+    if (cursor_left(&id) < 2 || cursor_left(&id) > MAX_BUILD_ID_BYTES)
+        return NULL;
+    GString *text = g_string_new(NULL);
+    while (cursor_left(&id))
+        g_string_append_printf(text, "%02x", (unsigned)cursor_uint(&id, 1));
+    return g_string_free(text, false);
+}
+
 static char *build_id_among(const ElfFile *file, uint64_t offset, uint64_t size)
 {
     g_autofree void *bytes = elf_file_load(file, offset, size, MAX_NOTES_BYTES);
@@ -211,13 +228,9 @@ static char *build_id_among(const ElfFile *file, uint64_t offset, uint64_t size)
         uint64_t owner_size = cursor_uint(&notes, 4), id_size = cursor_uint(&notes, 4);
         uint64_t type = cursor_uint(&notes, 4);
         const uint8_t *owner = take_padded(&notes, owner_size), *id = take_padded(&notes, id_size);
-        if (!owner || !id || type != NT_GNU_BUILD_ID || owner_size != sizeof ELF_NOTE_GNU ||
-            memcmp(owner, ELF_NOTE_GNU, owner_size) != 0 || id_size < 2 || id_size > MAX_BUILD_ID_BYTES)
-            continue;
-        GString *text = g_string_new(NULL);
-        for (size_t i = 0; i < id_size; i++)
-            g_string_append_printf(text, "%02x", id[i]);
-        return g_string_free(text, false);
+        if (owner && id && type == NT_GNU_BUILD_ID && owner_size == sizeof ELF_NOTE_GNU &&
+            memcmp(owner, ELF_NOTE_GNU, owner_size) == 0)
+            return elf_format_build_id(cursor_over(id, id_size));
     }
     return NULL;
 }

@@ -2,6 +2,7 @@
  * in memory. A 32-bit file's structures are widened as they are read. */
 #pragma once
 
+#include "daemon/process/cursor.h"
 #include "daemon/symbols/extent.h"
 
 #include <elf.h>
@@ -28,6 +29,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(ElfFile, elf_file_free)
 bool elf_file_read(const ElfFile *file, uint64_t offset, void *out, size_t size);
 /* A NUL-terminated copy of a part of the file; NULL if it is larger than `limit` or cannot be read. */
 void *elf_file_load(const ElfFile *file, uint64_t offset, uint64_t size, size_t limit);
+/* Likewise for a section; `size` is 0 on failure. */
+void *elf_file_load_section(const ElfFile *file, const char *name, size_t limit, size_t *size);
 /* Where the file keeps what is loaded at `address`, as an offset and the bytes left in that segment. */
 bool elf_file_locate(const ElfFile *file, uint64_t address, Extent *place);
 /* A little-endian number of `size` bytes at a loaded address. */
@@ -39,5 +42,7 @@ const Elf64_Phdr *elf_file_segment(const ElfFile *file, uint32_t type);
 
 /* In hexadecimal; NULL if there is none. */
 char *elf_file_build_id(const ElfFile *file);
+/* The cursor's remaining bytes in that form; NULL if they are too few or too many for a build ID. */
+char *elf_format_build_id(Cursor id);
 /* Whether the two have the same size and headers. */
 bool elf_file_same_layout(const ElfFile *a, const ElfFile *b);

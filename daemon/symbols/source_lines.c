@@ -1,0 +1,247 @@
+/* Reading DWARF costs as much as thousands of samples, so a binary pays for it with the samples that end in
+ * its unread functions. Hot code is read soon, and a long-running program settles at no cost at all. */
+#include "daemon/symbols/source_lines.h"
+
+#include "daemon/model/clock.h"
+#include "daemon/symbols/binary_private.h"
+#include "daemon/symbols/debug_file.h"
+#include "daemon/symbols/dwarf/job.h"
+#include "daemon/symbols/dwarf/table.h"
+
+#define CREDIT_PER_SAMPLE_NS 20000
+/* A program that brings its own DWARF is read at once, on credit. All of them draw on one fund. */
+#define ADVANCE_NS (500 * CLOCK_MILLISECOND)
+#define FUND_NS (2 * CLOCK_SECOND)
+#define FUND_SHARE_OF_TIME 2000 /* it refills at one part in this many */
+#define START_NS (3 * CLOCK_MILLISECOND)
+#define INFLATE_NS_PER_BYTE 25
+
+#define SMALL_DWARF_BYTES (512 << 10) /* is read whole */
+#define MAX_OPEN_QUESTIONS 2048
+#define MAX_BYTES_PER_BINARY (2 << 20)
+#define MAX_BYTES (6 << 20)
+#define POLL_NS CLOCK_MILLISECOND
+
+/* What is known of one binary, for as long as it is open. */
+typedef struct {
+    size_t *total_bytes; /* counted references: binaries may outlive the SourceLines */
+    ElfFile *separate;   /* a debug file that the binary has not opened for itself */
+    const ElfFile *file; /* NULL if there is nothing more to be read */
+    ElfFile *shared;
+    DwarfTable *table;
+    GHashTable *questions; /* addresses */
+    int64_t price_ns;      /* of the next run */
+    int64_t credit_ns, advance_ns;
+} Source;
+
+struct SourceLines {
+    FrameTable *frames;
+    size_t *total_bytes;
+    Binary *chosen; /* referenced: the one that the job is, or will be, about */
+    DwarfJob *job;
+    bool is_advanced; /* the fund pays for that job */
+    int64_t polled_ns;
+    int64_t fund_ns, funded_ns;
+};
+
+SourceLines *source_lines_new(FrameTable *frames)
+{
+    SourceLines *lines = g_new0(SourceLines, 1);
+    lines->frames = frames;
+    lines->total_bytes = g_rc_box_new0(size_t);
+    lines->fund_ns = FUND_NS;
+    return lines;
+}
+
+void source_lines_free(SourceLines *lines)
+{
+    if (!lines)
+        return;
+    dwarf_job_free(lines->job);
+    binary_unref(lines->chosen);
+    g_rc_box_release(lines->total_bytes);
+    g_free(lines);
+}
+
+static void source_free(gpointer data)
+{
+    Source *source = data;
+    *source->total_bytes -= dwarf_table_bytes(source->table);
+    g_rc_box_release(source->total_bytes);
+    elf_file_free(source->separate);
+    elf_file_free(source->shared);
+    dwarf_table_free(source->table);
+    g_hash_table_unref(source->questions);
+    g_free(source);
+}
+
+static const Elf64_Shdr *dwarf_of(const ElfFile *file)
+{
+    const Elf64_Shdr *section = file ? elf_file_section(file, ".debug_info") : NULL;
+    return section && section->sh_type != SHT_NOBITS ? section : NULL;
+}
+
+static void find_dwarf(Source *source, Binary *binary, Target *target)
+{
+    if (!dwarf_of(binary->file) && !binary->companion)
+        source->separate = debug_file_find(binary->file, binary->path, target);
+    const ElfFile *candidates[] = {binary->file, binary->companion, source->separate};
+    for (size_t i = 0; !source->file && i < G_N_ELEMENTS(candidates); i++)
+        source->file = dwarf_of(candidates[i]) ? candidates[i] : NULL;
+    if (!source->file)
+        return;
+    source->shared = debug_file_find_shared(source->file, target);
+    /* Distributions compress their debug files, which must then be inflated whole for every question. */
+    bool is_packaged = source->file != binary->file && dwarf_of(source->file)->sh_flags & SHF_COMPRESSED;
+    source->advance_ns = is_packaged ? 0 : ADVANCE_NS;
+    source->price_ns =
+        START_NS + (is_packaged ? MIN(source->file->size, UINT32_MAX) * INFLATE_NS_PER_BYTE : 0);
+}
+
+static Source *source_of(SourceLines *lines, Binary *binary, Target *target)
+{
+    if (binary->source)
+        return binary->source;
+    Source *source = binary->source = g_new0(Source, 1);
+    binary->source_free = source_free;
+    source->total_bytes = g_rc_box_acquire(lines->total_bytes);
+    source->table = dwarf_table_new();
+    source->questions = g_hash_table_new(NULL, NULL);
+    find_dwarf(source, binary, target);
+    return source;
+}
+
+static void take_answer(SourceLines *lines)
+{
+    g_autoptr(GBytes) answer = NULL;
+    int64_t cost_ns;
+    if (!dwarf_job_finish(lines->job, &answer, &cost_ns))
+        return;
+    Source *source = lines->chosen->source;
+    if (answer && binary_is_intact(lines->chosen) && dwarf_table_add(source->table, answer)) {
+        *lines->total_bytes += g_bytes_get_size(answer);
+    } else {
+        g_debug("cannot read the DWARF of %s", lines->chosen->path);
+        source->file = NULL;
+    }
+    if (dwarf_table_bytes(source->table) >= MAX_BYTES_PER_BINARY)
+        source->file = NULL;
+    source->price_ns = MAX(cost_ns, START_NS);
+    *(lines->is_advanced ? &source->advance_ns : &source->credit_ns) -= source->price_ns;
+    lines->fund_ns -= lines->is_advanced ? source->price_ns : 0;
+    g_clear_pointer(&lines->job, dwarf_job_free);
+    g_clear_pointer(&lines->chosen, binary_unref);
+}
+
+static void poll_job(SourceLines *lines)
+{
+    int64_t now = clock_now_ns(CLOCK_MONOTONIC);
+    if (now - lines->polled_ns >= POLL_NS) {
+        lines->polled_ns = now;
+        take_answer(lines);
+    }
+}
+
+static void ask(SourceLines *lines, Source *source, const SourceQuestion *question)
+{
+    if (g_hash_table_size(source->questions) < MAX_OPEN_QUESTIONS)
+        g_hash_table_add(source->questions, GSIZE_TO_POINTER(question->address));
+    source->credit_ns += question->is_leaf ? CREDIT_PER_SAMPLE_NS : 0;
+    bool has_earned_it = source->credit_ns >= source->price_ns;
+    if (!lines->chosen && *lines->total_bytes < MAX_BYTES &&
+        (has_earned_it || (source->advance_ns > 0 && lines->fund_ns > 0))) {
+        lines->chosen = binary_ref(question->binary);
+        lines->is_advanced = !has_earned_it;
+    }
+}
+
+size_t source_lines_at(SourceLines *lines, const SourceQuestion *question, Frame *chain[DWARF_MAX_DEPTH])
+{
+    if (lines->job)
+        poll_job(lines);
+    Source *source = source_of(lines, question->binary, question->target);
+    size_t count = dwarf_table_at(source->table, question->address, lines->frames, question->function, chain);
+    if (count > 0)
+        return count;
+    if (source->file) {
+        ask(lines, source, question);
+        return 0;
+    }
+    chain[0] = question->function;
+    return 1;
+}
+
+static int by_address(gconstpointer left, gconstpointer right)
+{
+    uint64_t a = ((const Extent *)left)->address, b = ((const Extent *)right)->address;
+    return (a > b) - (a < b);
+}
+
+/* The whole function, so that its other addresses need no question; failing that, the address alone. */
+static Extent extent_around(Binary *binary, uint64_t address)
+{
+    Extent function;
+    bool is_fit =
+        binary_function_extent(binary, address, &function) && function.size <= DWARF_MAX_QUESTION_CODE / 2;
+    return is_fit ? function : (Extent){address, 1};
+}
+
+static void collect_functions(SourceLines *lines, Source *source, GArray *functions)
+{
+    const Elf64_Shdr *dwarf = dwarf_of(source->file), *text = elf_file_section(lines->chosen->file, ".text");
+    if (dwarf_table_bytes(source->table) == 0 && dwarf->sh_size <= SMALL_DWARF_BYTES && text &&
+        text->sh_size > 0 && text->sh_size <= DWARF_MAX_QUESTION_CODE)
+        g_array_append_vals(functions, &(Extent){text->sh_addr, text->sh_size}, 1);
+
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, source->questions);
+    for (gpointer key; g_hash_table_iter_next(&iterator, &key, NULL); g_hash_table_iter_remove(&iterator)) {
+        uint64_t address = GPOINTER_TO_SIZE(key);
+        if (dwarf_table_covers(source->table, address))
+            continue;
+        Extent function = extent_around(lines->chosen, address);
+        g_array_append_val(functions, function);
+    }
+}
+
+/* What does not fit is asked again by later samples. */
+static GArray *make_question(SourceLines *lines, Source *source)
+{
+    g_autoptr(GArray) functions = g_array_new(false, false, sizeof(Extent));
+    collect_functions(lines, source, functions);
+    g_array_sort(functions, by_address);
+    GArray *extents = g_array_new(false, false, sizeof(Extent));
+    uint64_t covered = 0, room = DWARF_MAX_QUESTION_CODE;
+    for (guint i = 0; i < functions->len; i++) {
+        Extent function = g_array_index(functions, Extent, i);
+        uint64_t start = MAX(function.address, covered), end = function.address + function.size;
+        if (end <= start || end - start > room)
+            continue;
+        g_array_append_vals(extents, &(Extent){start, end - start}, 1);
+        room -= end - start;
+        covered = end;
+    }
+    return extents;
+}
+
+static void start_job(SourceLines *lines)
+{
+    Source *source = lines->chosen->source;
+    g_autoptr(GArray) extents = make_question(lines, source);
+    lines->job = dwarf_job_start(source->file->fd, source->shared ? source->shared->fd : -1, extents);
+    if (lines->job)
+        return;
+    source->credit_ns = source->advance_ns = 0;
+    g_clear_pointer(&lines->chosen, binary_unref);
+}
+
+void source_lines_work(SourceLines *lines)
+{
+    int64_t now = clock_now_ns(CLOCK_MONOTONIC);
+    lines->fund_ns = MIN(lines->fund_ns + (now - lines->funded_ns) / FUND_SHARE_OF_TIME, FUND_NS);
+    lines->funded_ns = now;
+    if (lines->job)
+        poll_job(lines);
+    else if (lines->chosen)
+        start_job(lines);
+}
