@@ -12,6 +12,7 @@ typedef struct {
     FrameInfo info; /* its strings are interned GRefStrings */
     uint32_t references;
     uint32_t store_slot; /* the store's to use; starts as 0 */
+    uint64_t store_name; /* likewise, on its writer's thread */
 } Frame;
 
 typedef struct FrameTable FrameTable;

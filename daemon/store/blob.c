@@ -98,21 +98,39 @@ static Series read_series(Cursor *in, uint64_t flags, const Series *previous)
     return series;
 }
 
-static int compare_functions(const void *left, const void *right)
+/* Returns the indexes of `sums` by rising function, each in the low half of a word. This is a radix sort,
+ * since qsort() took a sixth of the writer's time. */
+static const uint64_t *sort_functions(Buffer *space, const FunctionSum *sums, size_t count)
 {
-    const FunctionSum *a = left, *b = right;
-    return COMPARE(a->function, b->function);
+    uint64_t *from = (uint64_t *)buffer_reserve(space, 2 * count * sizeof *from), *to = from + count,
+             bits = 0;
+    for (size_t i = 0; i < count; i++)
+        bits |= from[i] = sums[i].function << 32 | i;
+    for (unsigned shift = 32; shift < 64 && bits >> shift; shift += CHAR_BIT) {
+        uint32_t starts[UINT8_MAX + 2] = {0};
+        for (size_t i = 0; i < count; i++)
+            starts[(uint8_t)(from[i] >> shift) + 1]++;
+        for (unsigned digit = 0; digit < UINT8_MAX; digit++)
+            starts[digit + 1] += starts[digit];
+        for (size_t i = 0; i < count; i++)
+            to[starts[(uint8_t)(from[i] >> shift)]++] = from[i];
+        uint64_t *sorted = to;
+        to = from;
+        from = sorted;
+    }
+    return from;
 }
 
-void blob_write_functions(BlobWriter *writer, const Series *series, FunctionSum *sums, size_t count)
+void blob_write_functions(BlobWriter *writer, const Series *series, const FunctionSum *sums, size_t count)
 {
-    if (count)
-        qsort(sums, count, sizeof *sums, compare_functions);
+    const uint64_t *order = sort_functions(&writer->sorting, sums, count);
+    uint64_t previous = 0;
     for (size_t i = 0; i < count; i++) {
-        const FunctionSum *sum = &sums[i];
-        buffer_uleb(&writer->payload, sum->function - (i ? sum[-1].function : 0));
+        const FunctionSum *sum = &sums[(uint32_t)order[i]];
+        buffer_uleb(&writer->payload, sum->function - previous);
         write_amount(&writer->payload, sum->self, series->unit);
         write_amount(&writer->payload, amount_minus(sum->total, sum->self), series->unit);
+        previous = sum->function;
     }
 }
 
@@ -225,6 +243,7 @@ void blob_writer_clear(BlobWriter *writer)
     buffer_clear(&writer->payload);
     buffer_clear(&writer->numbers);
     buffer_clear(&writer->order);
+    buffer_clear(&writer->sorting);
 }
 
 Blob *blob_parse(uint8_t *bytes, size_t size)

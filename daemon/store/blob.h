@@ -106,13 +106,13 @@ typedef struct {
     Series previous;
     Buffer numbers; /* uint32_t: for each of the caller's frame numbers, 1 + its index in the blob, or 0 */
     Buffer order;   /* uint32_t: the reverse */
+    Buffer sorting;
 } BlobWriter;
 
 void blob_writer_clear(BlobWriter *writer);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(BlobWriter, blob_writer_clear)
 
-/* Sorts `sums`. */
-void blob_write_functions(BlobWriter *writer, const Series *series, FunctionSum *sums, size_t count);
+void blob_write_functions(BlobWriter *writer, const Series *series, const FunctionSum *sums, size_t count);
 void blob_write_pauses(BlobWriter *writer, const Pause *pauses, size_t count);
 void blob_write_stack(BlobWriter *writer, const Series *series, const Stack *stack);
 void blob_end_series(BlobWriter *writer, const Series *series);

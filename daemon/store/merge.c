@@ -41,6 +41,11 @@ static void count_series(Matcher *matcher, const Series *series, guint blob G_GN
     program->samples += series->amount.count;
 }
 
+static bool has_company(Matcher *matcher, const SeriesKey *key)
+{
+    return ((const Census *)record(&matcher->programs, with_pid(key, PID_POOL)))->members > 1;
+}
+
 static bool is_small(Matcher *matcher, const SeriesKey *key)
 {
     const Census *process = record(&matcher->processes, with_pid(key, key->pid));
@@ -54,8 +59,8 @@ static void add_sum(Matcher *matcher, SeriesKey key, const Series *series)
         series_add(record(&matcher->sums, key), series);
 }
 
-/* Moves a process's payload to the pool. The pool of a forgotten process has the PID 0, which no selector
- * matches, so that its samples count as any others do. */
+/* Decides where a series's amounts and its payload go. A pool whose members are forgotten becomes an ordinary
+ * series, with the PID 0. */
 static void match_series(Matcher *matcher, const Series *series, guint blob)
 {
     const Merging *merging = matcher->merging;
@@ -73,7 +78,8 @@ static void match_series(Matcher *matcher, const Series *series, guint blob)
             source.target.pid = 0;
         add_sum(matcher, source.target, &own);
         matcher->losses |= LOSS_PROCESSES;
-    } else if (!is_pool && (merging->pool_all || (merging->pool_small && small))) {
+    } else if (!is_pool &&
+               (merging->pool_all ? has_company(matcher, &series->key) : merging->pool_small && small)) {
         Series member = *series;
         member.pooled = member.amount;
         add_sum(matcher, source.target, &member);

@@ -1,10 +1,11 @@
 #include "daemon/store/name.h"
 
+#include <stdatomic.h>
 #include <zlib.h>
 
 /* The cache drops what has not been used for this many saves, or at once when it is this large. */
-#define CACHE_SAVES 128
-#define CACHE_MAX_NAMES 100000
+#define CACHE_SAVES 32
+#define CACHE_MAX_NAMES 30000
 #define SWEEP_STEP_BYTES (2U << 20)
 #define SWEEP_STEP_NAMES 256
 /* No store that fits a disk has more, so a larger id in a blob is damage. */
@@ -25,6 +26,7 @@ struct Names {
     Buffer probe; /* the Name being looked up */
     NameId last_id;
     uint32_t count;
+    uint32_t era; /* an id that a frame remembers from another era may be void */
 
     /* During a sweep, the ids known to be in use. After it, all that are: the others are given out again. */
     GByteArray *marks;
@@ -44,6 +46,14 @@ static gboolean name_equal(gconstpointer left, gconstpointer right)
     return a->size == b->size && memcmp(a->body, b->body, a->size) == 0;
 }
 
+/* Frames outlive a Names, so eras are counted across all. */
+static void forget_ids(Names *names)
+{
+    static atomic_uint eras;
+    names->era = ++eras;
+    g_hash_table_remove_all(names->cache);
+}
+
 Names *names_new(Db *db)
 {
     Names *names = g_new0(Names, 1);
@@ -53,6 +63,7 @@ Names *names_new(Db *db)
     names->marks = g_byte_array_new();
     names->last_id = db_number(db, "SELECT max(id) FROM name WHERE id < ?", BIND(MAX_NAME_ID));
     names->count = names->last_id;
+    forget_ids(names);
     return names;
 }
 
@@ -143,6 +154,13 @@ NameId names_function(Names *names, const FrameInfo *frame)
     return intern_body(names);
 }
 
+NameId names_frame(Names *names, Frame *frame)
+{
+    if (frame->store_name >> 32 != names->era)
+        frame->store_name = (uint64_t)names->era << 32 | names_function(names, &frame->info);
+    return (NameId)frame->store_name;
+}
+
 NameId names_program(Names *names, const Origin *origin)
 {
     Buffer *body = start_body(names, NAME_PROGRAM);
@@ -182,7 +200,7 @@ void names_saved(Names *names)
 void names_drop_unsaved(Names *names)
 {
     names_saved(names);
-    g_hash_table_remove_all(names->cache);
+    forget_ids(names);
 }
 
 size_t names_unsaved_bytes(const Names *names)
@@ -204,7 +222,7 @@ void names_start_sweep(Names *names)
 {
     g_byte_array_set_size(names->marks, names->last_id / 8 + 1);
     memset(names->marks->data, 0, names->marks->len);
-    g_hash_table_remove_all(names->cache);
+    forget_ids(names);
     names->phase = SWEEP_MARKING;
     names->swept_id = 0;
     names->reused_id = 0;

@@ -2,7 +2,7 @@
  * given out in memory, so a window can be packed, and asked about, while the disk takes nothing. */
 #pragma once
 
-#include "daemon/model/origin.h"
+#include "daemon/model/sample.h"
 #include "daemon/store/blob.h"
 #include "daemon/store/db.h"
 
@@ -13,6 +13,8 @@ void names_free(Names *names);
 
 NameId names_text(Names *names, const char *text);
 NameId names_function(Names *names, const FrameInfo *frame);
+/* The same, remembered in the frame. */
+NameId names_frame(Names *names, Frame *frame);
 /* What the processes of one program have in common: everything but the PID and the start time. */
 NameId names_program(Names *names, const Origin *origin);
 

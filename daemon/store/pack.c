@@ -2,18 +2,8 @@
 
 #include "daemon/store/rollup.h"
 
-/* A frame's strings are interned, so their addresses tell functions apart. */
 typedef struct {
-    const char *name;
-    const char *file;
-    const char *module;
-    uint32_t start_line;
-    uint32_t kind_and_flags; /* the key ends here */
-    uint64_t id;
-} KnownFunction;
-
-typedef struct {
-    const char *text; /* the key */
+    const char *text; /* the key: a frame's strings are interned */
     uint64_t id;
 } KnownText;
 
@@ -32,26 +22,18 @@ typedef struct {
 
 static StoredFrame *store_frames(const Batch *batch, Names *names)
 {
-    InternTable functions, tiers;
-    intern_init(&functions, sizeof(KnownFunction), offsetof(KnownFunction, id));
+    InternTable tiers;
     intern_init(&tiers, sizeof(KnownText), offsetof(KnownText, id));
     StoredFrame *frames = g_new(StoredFrame, batch->frames->len);
     for (guint i = 0; i < batch->frames->len; i++) {
-        const FrameInfo *info = &((const Frame *)batch->frames->pdata[i])->info;
-        KnownFunction key = {info->name,
-                             info->file,
-                             info->module,
-                             info->start_line,
-                             info->kind << 8 | (info->flags & FUNCTION_FLAGS),
-                             0};
-        KnownFunction *function = intern_at(&functions, intern(&functions, &key));
+        Frame *frame = batch->frames->pdata[i];
+        const FrameInfo *info = &frame->info;
         KnownText *tier = intern_at(&tiers, intern(&tiers, &info->tier));
-        function->id = function->id ?: names_function(names, info);
         tier->id = tier->id ?: names_text(names, info->tier);
         uint64_t place = info->line ? delta_encode(info->line, info->start_line) + 1 : 0;
-        frames[i] = (StoredFrame){function->id, tier->id, place <= UINT32_MAX ? place : 0, info->flags};
+        frames[i] =
+            (StoredFrame){names_frame(names, frame), tier->id, place <= UINT32_MAX ? place : 0, info->flags};
     }
-    intern_clear(&functions);
     intern_clear(&tiers);
     return frames;
 }

@@ -232,6 +232,10 @@ bool scan_blob(Scan *scan, const Blob *blob, int64_t time_ns)
     bool selected = false;
     for (guint i = 0; i < blob->series->len; i++)
         selected |= scan_series(scan, &g_array_index(blob->series, Series, i), time_ns);
+    if (reducer_compact(scan->reducer)) {
+        intern_clear(&scan->frames);
+        init_frames(scan);
+    }
     return selected;
 }
 

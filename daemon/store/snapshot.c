@@ -71,6 +71,16 @@ static void read_window(Search *search, const Window *window, Blob *taken)
         search->losses |= window->losses;
 }
 
+/* Children that have been folded tell processes apart no better than their parent. */
+static bool can_serve(const Search *search, const GArray *children)
+{
+    for (guint i = 0; i < children->len && scan_needs_pids(search->query); i++)
+        if (g_array_index(children, Window, i).folds &&
+            g_array_index(children, Window, i).losses & LOSS_POOLED)
+            return false;
+    return children->len > 0;
+}
+
 /* Reads the coarsest windows that serve as well as the finest would. */
 static void search_windows(Search *search, const GArray *windows)
 {
@@ -83,7 +93,7 @@ static void search_windows(Search *search, const GArray *windows)
         g_autoptr(GArray) children = g_array_new(FALSE, FALSE, sizeof(Window));
         if (!fits(search, window) || window->losses & avoided)
             windows_find_children(db, window, children);
-        if (children->len)
+        if (can_serve(search, children))
             search_windows(search, children);
         else
             read_window(search, window, window_load(db, window, search->zstd));

@@ -20,9 +20,9 @@ static const int64_t lifetimes[LEVEL_COUNT] = {2 * NS_PER_DAY, 7 * NS_PER_DAY, 3
 
 /* When there is none, the tier that is furthest over its share gives way. In thousandths. */
 static const unsigned shares[PART_COUNT][LEVEL_COUNT] = {
-    [PART_TOTALS] = {30, 15, 10, 5},
-    [PART_FUNCTIONS] = {30, 260, 120, 60},
-    [PART_STACKS] = {110, 220, 100, 40},
+    [PART_TOTALS] = {30, 15, 10, 15},
+    [PART_FUNCTIONS] = {30, 200, 130, 140},
+    [PART_STACKS] = {110, 210, 80, 30},
 };
 
 /* The coarsest windows are folded in place: all of them once, then all a second time, and so on. Stacks halve
@@ -68,13 +68,12 @@ static uint64_t share_bytes(const Upkeep *upkeep, Part part, unsigned level)
     return size_limit(upkeep) / 1000 * shares[part][level];
 }
 
-/* Merges the windows into `merged`, of which part, level and folds are set. */
-static void merge_windows(Upkeep *upkeep, const GArray *windows, Merging merging, Window *merged)
+/* Merges the windows into `merged`, of which all but times, amounts and losses are set. */
+static void merge_windows(Upkeep *upkeep, const Window *windows, guint count, Merging merging, Window *merged)
 {
     g_autoptr(GPtrArray) blobs = g_ptr_array_new_with_free_func((GDestroyNotify)blob_free);
     merged->since_ns = INT64_MAX;
-    for (guint i = 0; i < windows->len; i++) {
-        const Window *window = &g_array_index(windows, Window, i);
+    for (const Window *window = windows; window < windows + count; window++) {
         Blob *blob = window_load(upkeep->db, window, upkeep->decompressor);
         if (blob)
             g_ptr_array_add(blobs, blob);
@@ -118,7 +117,8 @@ static bool sum_up_level(Upkeep *upkeep, Part part, unsigned level)
     if (!find_mergeable(upkeep, part, level, MERGE_MAX_BYTES, windows))
         return false;
     Window parent = {.part = part, .level = level + 1};
-    merge_windows(upkeep, windows, (Merging){.pool_small = part == PART_FUNCTIONS}, &parent);
+    merge_windows(upkeep, (Window *)windows->data, windows->len,
+                  (Merging){.pool_small = part == PART_FUNCTIONS}, &parent);
     for (guint i = 0; i < windows->len; i++)
         window_adopt(upkeep->db, &parent, &g_array_index(windows, Window, i));
     return true;
@@ -152,7 +152,8 @@ bool upkeep_coarsen_stacks(Upkeep *upkeep, unsigned level, bool prune)
         return false;
     uint64_t budget = stack_budget(upkeep, level + 1, windows);
     prune &= bytes > budget;
-    merge_windows(upkeep, windows, (Merging){.pool_small = prune, .max_bytes = prune ? budget : 0},
+    merge_windows(upkeep, (Window *)windows->data, windows->len,
+                  (Merging){.pool_small = prune, .max_bytes = prune ? budget : 0},
                   &(Window){.part = PART_STACKS, .level = level + 1});
     for (guint i = 0; i < windows->len; i++)
         window_delete(upkeep->db, &g_array_index(windows, Window, i));
@@ -213,30 +214,51 @@ static bool expire(Upkeep *upkeep)
     return deleted;
 }
 
-/* Shrinks one of the coarsest windows that has had no more than `folds` folds. */
+static void fold_window(Upkeep *upkeep, const Window *window, const Merging *merging, unsigned folds)
+{
+    merge_windows(
+        upkeep, window, 1, *merging,
+        &(Window){.parent = window->parent, .part = window->part, .level = window->level, .folds = folds});
+    window_delete(upkeep->db, window);
+}
+
+/* Shrinks one of the coarsest windows that has had fewer than `folds` folds: by half, if `merging` is NULL.
+ */
 static bool fold(Upkeep *upkeep, Part part, unsigned folds, const Merging *merging)
 {
     for (unsigned level = LEVEL_COUNT; level-- > top_level(upkeep);) {
         g_autoptr(GArray) windows = window_array_new();
         windows_find_least_folded(upkeep->db, part, level, windows);
         const Window *window = (const Window *)windows->data;
-        if (!windows->len || window->folds > folds)
+        if (!windows->len || window->folds >= folds)
             continue;
-        Merging halving = {.pool_small = true,
-                           .max_bytes = window->folds + 1 < STACK_FOLDS ? window->bytes / 2 : 1};
-        Window folded = {.part = part, .level = level, .folds = (merging ? folds : window->folds) + 1};
-        merge_windows(upkeep, windows, merging ? *merging : halving, &folded);
-        window_delete(upkeep->db, window);
-        upkeep->names_orphaned = true;
-        return true;
+        size_t half = window->folds + 1 < STACK_FOLDS ? window->bytes / 2 : 1;
+        if (merging)
+            fold_window(upkeep, window, merging, folds);
+        else
+            fold_window(upkeep, window, &(Merging){.pool_small = true, .max_bytes = half}, window->folds + 1);
+        return upkeep->names_orphaned = true;
     }
     return false;
+}
+
+/* Summing the workers of a service together lets its fine windows last many times as long. Their parents
+ * still tell the workers apart, and so does the newest third of the tier. */
+static bool pool_family(Upkeep *upkeep, unsigned level)
+{
+    g_autoptr(GArray) family = window_array_new();
+    uint64_t unpooled = windows_find_unfolded_family(upkeep->db, PART_FUNCTIONS, level, family);
+    if (unpooled <= windows_bytes(upkeep->db, PART_FUNCTIONS, level) / 3)
+        return false;
+    for (guint i = 0; i < family->len; i++)
+        fold_window(upkeep, &g_array_index(family, Window, i), &(Merging){.pool_all = true}, 1);
+    return family->len > 0;
 }
 
 static bool fold_sums(Upkeep *upkeep)
 {
     for (unsigned i = 0; i < G_N_ELEMENTS(last_folds); i++)
-        if (fold(upkeep, last_folds[i].part, STACK_FOLDS + i, &last_folds[i]))
+        if (fold(upkeep, last_folds[i].part, STACK_FOLDS + i + 1, &last_folds[i]))
             return true;
     return false;
 }
@@ -245,8 +267,9 @@ static bool shrink_tier(Upkeep *upkeep, Part part, unsigned level, bool even_unf
 {
     bool top = level >= top_level(upkeep);
     if (part == PART_STACKS)
-        return top ? fold(upkeep, part, STACK_FOLDS - 1, NULL) : upkeep_coarsen_stacks(upkeep, level, true);
-    return drop_family(upkeep, part, level, INT64_MAX) ||
+        return top ? fold(upkeep, part, STACK_FOLDS, NULL) : upkeep_coarsen_stacks(upkeep, level, true);
+    return (part == PART_FUNCTIONS && level > 0 && pool_family(upkeep, level)) ||
+           drop_family(upkeep, part, level, INT64_MAX) ||
            (even_unfinished && !top && sum_up_level(upkeep, part, level));
 }
 

@@ -63,6 +63,15 @@ void windows_find_least_folded(Db *db, Part part, unsigned level, GArray *found)
     collect(db, SELECT_WINDOWS IN_FAMILY "ORDER BY folds, since LIMIT 1", BIND(part, level, 0), found);
 }
 
+#define UNFOLDED_CHILDREN "FROM windows WHERE part = ? AND level = ? AND parent > 0 AND folds = 0"
+
+uint64_t windows_find_unfolded_family(Db *db, Part part, unsigned level, GArray *found)
+{
+    int64_t parent = db_number(db, "SELECT min(parent) " UNFOLDED_CHILDREN, BIND(part, level));
+    windows_find_children(db, &(Window){.id = parent, .part = part, .level = level + 1}, found);
+    return db_number(db, "SELECT sum(bytes) " UNFOLDED_CHILDREN, BIND(part, level));
+}
+
 int64_t windows_oldest_root(Db *db, Part part, unsigned level)
 {
     g_autoptr(Rows) rows =
@@ -104,9 +113,9 @@ void window_insert(Db *db, Window *window, GBytes *blob)
     window->bytes = g_bytes_get_size(blob) + ROW_BYTES;
     db_run(db, "INSERT INTO blob VALUES (?, ?)",
            BIND_BLOB(g_bytes_get_data(blob, NULL), g_bytes_get_size(blob), window->id));
-    db_run(db, "INSERT INTO windows VALUES (?, ?, 0, ?, ?, ?, ?, ?, ?, ?)",
-           BIND(window->part, window->level, window->since_ns, window->id, window->until_ns, window->lost,
-                window->losses, window->folds, window->bytes));
+    db_run(db, "INSERT INTO windows VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+           BIND(window->part, window->level, window->parent, window->since_ns, window->id, window->until_ns,
+                window->lost, window->losses, window->folds, window->bytes));
 }
 
 void window_adopt(Db *db, const Window *parent, const Window *child)

@@ -49,6 +49,9 @@ void windows_find_children(Db *db, const Window *parent, GArray *found);
 /* The oldest of the roots that have been folded least. */
 void windows_find_least_folded(Db *db, Part part, unsigned level, GArray *found);
 
+/* The children in the oldest family at this level that has not been folded. Returns the size of all such. */
+uint64_t windows_find_unfolded_family(Db *db, Part part, unsigned level, GArray *found);
+
 /* The start of the oldest root, or INT64_MAX. */
 int64_t windows_oldest_root(Db *db, Part part, unsigned level);
 /* The parent of the oldest children at this level, or 0; with the end of the first of them. */

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 /* Of batches that wait for the thread, and of packs that wait for a disk that refuses them. */
-#define WAITING_MAX_BYTES (32U << 20)
+#define WAITING_MAX_BYTES (48U << 20)
 #define UNSAVED_MAX_BYTES (8U << 20)
 /* After a batch, so many steps may come before waiting jobs while the store is over its size. */
 #define URGENT_STEPS 32

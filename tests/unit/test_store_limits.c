@@ -63,7 +63,7 @@ TEST(a_pruned_deopt_keeps_its_place)
     g_autoptr(Profile) deopts = history_ask(history, (Query){.types = 1 << SAMPLE_DEOPT});
     assert_int_equal(deopts->coverage.notes->len, 1);
     /* Of about 3,000; a few have nothing but machinery on their stacks. */
-assert_in_range(profile_find_leaf(deopts, FRAME_NAME_PRUNED).self.count, 0, 30);
+    assert_in_range(profile_find_leaf(deopts, FRAME_NAME_PRUNED).self.count, 0, 30);
     history_check(history, (Query){.types = 1 << SAMPLE_DEOPT, .group = GROUP_PROCESS});
 }
 
