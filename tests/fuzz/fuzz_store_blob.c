@@ -1,5 +1,6 @@
-/* The store's decoders, behind the checksum: the input is an uncompressed blob, and its ends are also the bodies
- * of names. It is scanned as each part, and merged with itself in each way; a merged blob must be readable. */
+/* The store's decoders, behind the checksum: the input is an uncompressed blob, and its ends are also the
+ * bodies of names. It is scanned as each part, and merged with itself in each way; a merged blob must be
+ * readable. */
 #include "daemon/store/merge.h"
 #include "daemon/store/scan.h"
 #include "tests/fuzz/fuzz.h"

@@ -72,7 +72,7 @@ def test_a_kill_costs_the_last_ten_seconds_at_most(daemon, spawn, burner):
         daemon.start()
         period = "--pid", process.pid, "--since", at(since), "--until", at(killed)
         top = daemon.json("top", *period)
-        missing = killed - max(since, epoch(top["gaps"][0]["since"])) if top["gaps"] else 0
+        missing = killed - max(since, top["gaps"][0]["since"]) if top["gaps"] else 0
         worst = max(worst, missing)
         assert missing <= 10
         assert top["samples"] > 0 or killed - since - missing < 3
