@@ -23,7 +23,7 @@ const volatile __u64 ring_size = 0;
 #define QUIET_NS 4000000
 __u64 quiet_until_ns;
 __u32 wake_owed;
-__u32 wake_sent; /* cleared by the daemon before it reads */
+__u32 wake_sent; /* cleared by the daemon once it has read */
 
 __u64 lost[ABI_STREAMS];
 

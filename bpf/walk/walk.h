@@ -61,15 +61,24 @@ WALK_FUNCTION(walk_leave_signal_frame)
     return 0;
 }
 
+/* Code that keeps frame pointers marks its outermost frame with a zero one. In JIT code a zero may also be
+ * mere data, unless the frame below has shown the convention to be kept. */
+WALK_INLINE bool walk_is_outermost(struct walk *w)
+{
+    const __u64 linked = WALK_FRAME_GENERATED | WALK_FRAME_OWNS_FP;
+    if (!w->rule.generated || w->depth < 2 || w->runtime.kind != WALK_RUNTIME_NONE)
+        return false;
+    return w->rule.kind == WALK_RULE_CFA ||
+           (w->frames[(w->depth - 2) & (WALK_MAX_FRAMES - 1)].flags & linked) == linked;
+}
+
 WALK_FUNCTION(walk_leave_frame)
 {
     union walk_rule rule = w->rule;
     __u64 cfa = 0, pc = 0, fp = w->at.fp, bx = w->at.bx;
     if (!walk_register(w, rule.base, &cfa))
         return walk_stop(w, WALK_NO_RULE);
-    /* Code that keeps frame pointers marks its outermost frame with a zero one. */
-    if (cfa == 0 && rule.kind == WALK_RULE_CFA && rule.generated && w->depth > 1 &&
-        w->runtime.kind == WALK_RUNTIME_NONE)
+    if (cfa == 0 && walk_is_outermost(w))
         return walk_stop(w, WALK_WHOLE);
     cfa += rule.offset;
     if (rule.kind == WALK_RULE_DEREF) {

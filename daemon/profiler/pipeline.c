@@ -176,7 +176,8 @@ static NamedStack name_with_user_stack(Pipeline *pipeline, Subject *subject, con
     };
     Trace trace;
     unwinder_run(pipeline->unwinder, &scene, sample, &trace);
-    if (trace.depth > 0 && trace.frames[0].flags & WALK_FRAME_GENERATED && trace.end != WALK_TOO_DEEP)
+    if (trace.depth > 0 && trace.end != WALK_TOO_DEEP &&
+        (trace.frames[0].flags | trace.frames[trace.depth - 1].flags) & WALK_FRAME_GENERATED)
         subject_count_walk(subject, trace.end == WALK_WHOLE);
 
     NamedStack stack = stack_namer_name(pipeline->namer, subject, question.reader, sample, &trace);

@@ -163,7 +163,7 @@ bool subject_jit_code(Subject *subject, uint64_t address, JitMoment moment, JitC
 /* Some JITs use fp as an ordinary register. Once guesses keep failing, the daemon takes over their frames. */
 void subject_count_walk(Subject *subject, bool whole)
 {
-    if (subject->irregular || subject->runtime)
+    if (subject->irregular || (subject->runtime && subject->runtime_class->unwinds_its_code))
         return;
     if (!whole)
         subject->guess_balance += FAILURE_WEIGHT;

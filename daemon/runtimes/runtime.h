@@ -51,6 +51,9 @@ struct RuntimeClass {
 
     /* The rest is NULL for a runtime that has no reader. Nothing below runs under --no-introspect. */
 
+    /* Its generated code keeps frame pointers, or its part of the walker unwinds it. */
+    bool unwinds_its_code;
+
     Runtime *(*create)(const RuntimeHome *home);
     void (*destroy)(Runtime *runtime);
     /* Checks the layout against the live process and, if it is ready, fills `out`. Sets `error` when it

@@ -83,6 +83,7 @@ const RuntimeClass hotspot_class = {
     .remedy = "run it on JDK 17, 21 or 25; or start it with -XX:+PreserveFramePointer and run "
               "`jcmd PID Compiler.perfmap`",
     .recognise = recognise,
+    .unwinds_its_code = true,
     .create = create,
     .destroy = destroy,
     .describe = describe,

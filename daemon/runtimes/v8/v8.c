@@ -230,6 +230,7 @@ const RuntimeClass v8_class = {
     .name = "node",
     .remedy = "start node with --perf-basic-prof --interpreted-frames-native-stack",
     .recognise = recognise,
+    .unwinds_its_code = true,
     .create = create,
     .destroy = destroy,
     .describe = describe,
