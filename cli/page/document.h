@@ -4,9 +4,11 @@
 #include <jansson.h>
 #include <stdio.h>
 
-/* Defines `name` as the text of files of cli/page/web, one after another. */
+/* Defines `name` as the text of files of cli/page/web, one after another. It is global, since
+ * link-time optimisation may part it from its users. */
 #define DOCUMENT_EMBED(name, files)                                                                          \
-    __asm__(".pushsection .rodata\n" #name ":\n"                                                             \
+    __asm__(".pushsection .rodata\n"                                                                         \
+            ".globl " #name "\n" #name ":\n"                                                                 \
             ".irp file," files "\n"                                                                          \
             ".incbin \"" WEB_DIR "/\\file\"\n"                                                               \
             ".endr\n"                                                                                        \

@@ -71,10 +71,10 @@ static json_t *clock_json(const Clock *clock, const Coverage *coverage)
                      coverage->until_ns / NS_PER_MS, "offsets", offsets, "gaps", gaps);
 }
 
-/* Whole, so that the page's sums are exact; rounded up, so that nothing vanishes. */
+/* Whole, so that the page's sums are exact; at least 1, so that nothing vanishes. */
 static json_int_t microseconds(uint64_t ns)
 {
-    return ns / NS_PER_US + (ns % NS_PER_US > 0);
+    return MAX(ns / NS_PER_US + (ns % NS_PER_US >= NS_PER_US / 2), 1);
 }
 
 static json_t *side_json(const Graph *graph, const Clock *clock, const Coverage *coverage,
