@@ -72,7 +72,10 @@ def test_stacks_are_true_in_a_process_that_was_there_first(version, start_daemon
     stacks = daemon.record_pid(process.pid, TRUTH_SECONDS)
     if stacks.total < 0.6 * TRUTH_SECONDS * RECORD_HZ:  # a loaded machine
         stacks = daemon.record_pid(process.pid, min(DEADLINE, TRUTH_SECONDS**2 * RECORD_HZ // stacks.total + 1))
-    truth.check(stacks, max_wrong=0.2, min_named=90, min_tiny=20)
+    # A function that only calls others does run for about 0.1% of the time, and the score counts that as wrong.
+    # So the rate may pass 0.2% by three standard errors, but no caller may be missing or false.
+    score = truth.check(stacks, max_wrong=0.2 + 300 * (0.002 / stacks.total)**0.5, min_named=90, min_tiny=20)
+    assert all(float(rate) <= 0.1 for rate in re.findall(r"(?:chain|cut off|foreign frame) ([\d.]+)%", score))
 
 
 def test_a_frame_has_its_qualified_name_its_file_and_its_first_line(shapes):

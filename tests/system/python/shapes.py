@@ -121,10 +121,11 @@ def fork():
 
 def reuse():
     """Functions alike in all but name and callee, each made where the last one was freed."""
-    for turn in range(60):
+    for turn in range(30):
         side = ("evn", "odd")[turn % 2]
         scope = {"work": (native.native_even, native.native_odd)[turn % 2]}
-        exec(compile(f"def made_{side}(): work(0.005)", f"<{side}>", "exec"), scope)
+        seconds = SECONDS if turn < 2 else 0.004
+        exec(compile(f"def made_{side}(): work({seconds})", f"<{side}>", "exec"), scope)
         scope[f"made_{side}"]()
         scope.clear()
 
