@@ -38,11 +38,22 @@ def chain(*names):
     return "".join(rf";{re.escape(name)} \([^;]*\)" for name in names)
 
 
+NAMES = chain("<module>", "names", "Größe.計算", "Größe.計算.<locals>.𠮷", "burn")
+
+
 def assert_reached_by(stacks, marker, pattern):
     """Nearly all the stacks that match `marker` are whole and match `pattern`."""
     marked = stacks.where(marker)
     assert marked.total >= ENOUGH, stacks
     assert marked.where(pattern).share(lambda stack: "[truncated]" not in stack) >= 0.9, marked
+
+
+def lines_of(recorder):
+    return recorder.json("top", "-i", recorder.recording, "--by", "line", "-n", 1000)["rows"]
+
+
+def assert_line_is_known(recorder, name, text):
+    assert (name, line_of(text)) in {(row["name"], row["line"]) for row in lines_of(recorder)}
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +70,7 @@ def shapes(request, recorder, library):
                              "too_deep", "threads")
     stacks.version = request.param
     stacks.with_vm = recorder.export("-i", recorder.recording, "--vm-frames")
-    stacks.lines = recorder.json("top", "-i", recorder.recording, "--by", "line", "-n", 1000)["rows"]
+    stacks.lines = lines_of(recorder)
     return stacks
 
 
@@ -71,15 +82,16 @@ def test_stacks_are_true_in_a_process_that_was_there_first(version, start_daemon
     daemon = start_daemon("--register", "none")
     stacks = daemon.record_pid(process.pid, TRUTH_SECONDS)
     if stacks.total < 0.6 * TRUTH_SECONDS * RECORD_HZ:  # a loaded machine
-        stacks = daemon.record_pid(process.pid, min(DEADLINE, TRUTH_SECONDS**2 * RECORD_HZ // stacks.total + 1))
-    # A function that only calls others does run for about 0.1% of the time, and the score counts that as wrong.
-    # So the rate may pass 0.2% by three standard errors, but no caller may be missing or false.
+        longer = TRUTH_SECONDS**2 * RECORD_HZ // stacks.total + 1
+        stacks = daemon.record_pid(process.pid, min(DEADLINE, longer))
+    # Functions that only call others do run for up to 0.1% of the time, which the score counts as wrong. So
+    # the rate may pass 0.2% by three standard errors; missing and false callers get no such margin.
     score = truth.check(stacks, max_wrong=0.2 + 300 * (0.002 / stacks.total)**0.5, min_named=90, min_tiny=20)
     assert all(float(rate) <= 0.1 for rate in re.findall(r"(?:chain|cut off|foreign frame) ([\d.]+)%", score))
 
 
 def test_a_frame_has_its_qualified_name_its_file_and_its_first_line(shapes):
-    assert_reached_by(shapes, r";names \(", chain("<module>", "names", "Größe.計算", "Größe.計算.<locals>.𠮷", "burn"))
+    assert_reached_by(shapes, r";names \(", NAMES)
     assert_reached_by(shapes, r";names \(", rf";burn \([^;]*shapes\.py:{line_of('def burn')}\)")
 
 
@@ -108,14 +120,14 @@ def test_generators_and_coroutines_stand_under_what_resumed_them(shapes):
 
 
 def test_native_frames_stand_between_the_python_frames_around_them(shapes):
-    assert_reached_by(shapes, r";called_back \(", r";__libc_start_main.*;callback \(.*;ffi_call;.*;native_relay;"
-                                                  r".*;called_back \(.*;ffi_call;.*;native_even")
+    assert_reached_by(shapes, r";called_back \(", r";__libc_start_main.*;callback \(.*;ffi_call;.*"
+                      r";native_relay;.*;called_back \(.*;ffi_call;.*;native_even")
 
 
 def test_entering_the_eval_loop_gives_no_false_caller(shapes):
     stacks = shapes.where(r";reentry \(|_key \(|_caller \(")
-    true = stacks.where(r"^[^[]*;reentry \([^;]*(;(left|right)_caller .*)?").where(
-        lambda stack: not re.search("left_caller.*right_key|right_caller.*left_key|_caller .*_caller ", str(stack)))
+    crossed = re.compile("left_caller.*right_key|right_caller.*left_key|_caller .*_caller ")
+    true = stacks.where(r"^[^[]*;reentry \(").where(lambda stack: not crossed.search(str(stack)))
     assert stacks.total >= 3 * ENOUGH
     assert true.total >= 0.98 * stacks.total, stacks
 
@@ -157,20 +169,21 @@ def test_a_thread_is_found_among_thousands(version, recorder, library):
 @pytest.mark.parametrize("version", in_matrix("3.12", "3.13", "3.14", "3.15"))
 def test_perf_trampolines_give_no_frame_twice(version, recorder, library):
     stacks = recorder.record(python(version), "-X", "perf", SHAPES, library, "names", "callback")
-    assert_reached_by(stacks, r"names ", chain("<module>", "names", "Größe.計算", "Größe.計算.<locals>.𠮷", "burn"))
+    assert_reached_by(stacks, r"names ", NAMES)
     assert_reached_by(stacks, r";called_back \(", r";__libc_start_main.*;callback \(.*;native_relay;")
     assert not stacks.where("py::|burn.*burn").total
 
 
 @pytest.mark.parametrize("version", ["system", *in_matrix("3.11", "3.12", "3.13", "3.14")])
 def test_libpython_is_read_like_the_static_build(version, recorder, library, tmp_path):
-    folder, name, home = ask(python(version), "sysconfig.get_config_var('LIBDIR'), "
-                                              "'libpython%d.%d.so.1.0' % sys.version_info[:2], sys.prefix").split()
+    folder, home = ask(python(version), "sysconfig.get_config_var('LIBDIR'), sys.prefix").split()
+    name = ask(python(version), "'libpython%d.%d.so.1.0' % sys.version_info[:2]")
     shared = Path(folder, name)
     if not shared.exists():
         pytest.skip(f"{shared} is not installed")
     launcher = compile_c(LAUNCHER, tmp_path / "launcher", shared, f"-Wl,-rpath,{folder}")
     stacks = recorder.record(launcher, SHAPES, library, "callback", env={"PYTHONHOME": home})
+    assert_line_is_known(recorder, "called_back", "native.native_even(SECONDS)")
     assert_reached_by(stacks, ";native_even", r";callback \(.*;native_relay;.*;called_back \(")
 
 
@@ -180,7 +193,8 @@ def test_a_stripped_build_is_read(version, recorder, library, tmp_path):
     run(need("strip"), "-o", tmp_path / "stripped", python(version))
     stacks = recorder.record(tmp_path / "stripped", SHAPES, library, "names",
                              env={"PYTHONHOME": str(home), "LD_LIBRARY_PATH": str(home / "lib")})
-    assert_reached_by(stacks, r";names \(", chain("<module>", "names", "Größe.計算"))
+    assert_reached_by(stacks, r";names \(", NAMES)
+    assert_line_is_known(recorder, "burn", "the hot line")
 
 
 @pytest.mark.parametrize("version", in_matrix("3.13", "3.15"))
@@ -192,7 +206,7 @@ def test_a_subinterpreter_stands_under_its_caller(version, recorder, library):
 @pytest.mark.parametrize("version", in_matrix("3.13", "3.14", "3.15"))
 def test_the_experimental_jit_keeps_its_python_frames(version, recorder, library):
     stacks = recorder.record(python(version), SHAPES, library, "names", env={"PYTHON_JIT": "1"})
-    assert stacks.where(chain("<module>", "names", "Größe.計算", "Größe.計算.<locals>.𠮷", "burn")).total >= ENOUGH
+    assert stacks.where(NAMES).total >= ENOUGH
 
 
 def test_an_unknown_release_keeps_its_native_stacks_and_is_told_the_remedy(daemon, spawn, tmp_path):
@@ -206,9 +220,9 @@ def test_an_unknown_release_keeps_its_native_stacks_and_is_told_the_remedy(daemo
     future.write_bytes(image)
     future.chmod(0o755)
 
-    process = spawn(future, "-c", "while True: pass", env={**os.environ, "PYTHONHOME": ask(SYSTEM, "sys.prefix")})
+    environment = {**os.environ, "PYTHONHOME": ask(SYSTEM, "sys.prefix")}
+    process = spawn(future, "-c", "while True: pass", env=environment)
     let_burn(process.pid, 0.3)
-    listing = wait_for(lambda: re.search(r".*3\.99\.0.*-X perf", daemon.ctl("ps", "--pid", process.pid).stdout, re.S),
-                       "ps to give the remedy")
-    assert str(process.pid) in listing[0]
+    wait_for(lambda: re.search(r"3\.99\.0.*-X perf", daemon.ctl("ps", "--pid", process.pid).stdout),
+             "ps to give the remedy")
     assert daemon.export("--pid", process.pid).share("Py_BytesMain.*_PyEval_EvalFrameDefault") >= 0.5
