@@ -14,7 +14,7 @@
 
 static bool is_standard(const char *path)
 {
-    return !path || g_str_equal(path, "-");
+    return !path || g_str_equal(path, "-") || g_str_equal(path, "/dev/stdout");
 }
 
 /* Devices, pipes and links are written in place. */

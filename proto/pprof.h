@@ -10,7 +10,8 @@
 
 typedef enum {
     PPROF_SOCKET, /* uncompressed, and stacks stay a tree: spelling each one out takes many times the bytes */
-    PPROF_FILE,   /* gzip; what every reader of pprof takes */
+    PPROF_FILE,   /* gzip, for every reader of pprof; only profd sees its FRAME_VM frames */
+    PPROF_FILE_WITH_VM_FRAMES,
 } PprofForm;
 
 GBytes *pprof_encode(const Profile *profile, PprofForm form);

@@ -331,14 +331,16 @@ static void read_tree(Decoder *decoder)
 
 static StackId read_stack(Decoder *decoder, const Pprof__Sample *sample)
 {
-    size_t depth = sample->n_location_ids, shared = MIN(depth, decoder->last_path->len);
+    size_t shown = sample->n_location_ids, hidden = sample->n_hidden / 2;
+    size_t depth = shown + hidden, shared = MIN(depth, decoder->last_path->len);
     if (!depth)
         return tree_stack(decoder, sample->stack);
     g_array_set_size(decoder->last_path, depth);
     StackId stack = STACK_ROOT;
     for (size_t i = 0; i < depth; i++) {
         PathStep *step = &g_array_index(decoder->last_path, PathStep, i);
-        uint64_t id = sample->location_ids[depth - 1 - i];
+        bool was_hidden = hidden && (!shown || sample->hidden[2 * hidden - 2] == depth - 1 - i);
+        uint64_t id = was_hidden ? sample->hidden[2 * --hidden + 1] : sample->location_ids[--shown];
         if (i >= shared || step->location_id != id) {
             *step = (PathStep){id, push_location(decoder, stack, id)};
             shared = 0;

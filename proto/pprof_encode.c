@@ -154,11 +154,21 @@ static void set_stack(Encoder *encoder, Pprof__Sample *sample, StackId stack)
         return;
     }
     profile_unwind(encoder->profile, stack, encoder->frames);
-    g_array_set_size(encoder->location_ids, encoder->frames->len);
-    sample->n_location_ids = encoder->frames->len;
-    sample->location_ids = (void *)encoder->location_ids->data;
-    for (size_t i = 0; i < sample->n_location_ids; i++)
-        sample->location_ids[i] = g_array_index(encoder->frames, FrameId, i) + 1;
+    guint depth = encoder->frames->len, machinery = 0;
+    const FrameId *frames = (void *)encoder->frames->data;
+    for (guint i = 0; i < depth && encoder->form == PPROF_FILE; i++)
+        machinery += (profile_frame(encoder->profile, frames[i])->flags & FRAME_VM) != 0;
+    bool hide = machinery > 0 && machinery < depth;
+    sample->location_ids = (void *)g_array_set_size(encoder->location_ids, depth + machinery)->data;
+    sample->hidden = hide ? sample->location_ids + depth - machinery : NULL;
+    for (guint i = 0; i < depth; i++) {
+        if (hide && (profile_frame(encoder->profile, frames[i])->flags & FRAME_VM)) {
+            sample->hidden[sample->n_hidden++] = i;
+            sample->hidden[sample->n_hidden++] = frames[i] + 1;
+        } else {
+            sample->location_ids[sample->n_location_ids++] = frames[i] + 1;
+        }
+    }
 }
 
 static void append_sample(Encoder *encoder, const Entry *entry, size_t value_count)
@@ -290,6 +300,6 @@ GBytes *pprof_encode(const Profile *profile, PprofForm form)
     for (uint32_t i = 0; i < profile->entries.count; i++)
         append_sample(&encoder, profile_entry(profile, i), value_count);
     encoder_clear(&encoder);
-    return form == PPROF_FILE ? gzip_compress(out->str, out->len)
-                              : g_string_free_to_bytes(g_steal_pointer(&out));
+    return form != PPROF_SOCKET ? gzip_compress(out->str, out->len)
+                                : g_string_free_to_bytes(g_steal_pointer(&out));
 }

@@ -4,7 +4,8 @@
 
 static bool write_pprof(FILE *out, const Report *report, GError **error G_GNUC_UNUSED)
 {
-    g_autoptr(GBytes) bytes = pprof_encode(report->profile, PPROF_FILE);
+    g_autoptr(GBytes) bytes =
+        pprof_encode(report->profile, report->vm_frames ? PPROF_FILE_WITH_VM_FRAMES : PPROF_FILE);
     fwrite(g_bytes_get_data(bytes, NULL), 1, g_bytes_get_size(bytes), out);
     return true;
 }

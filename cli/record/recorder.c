@@ -148,6 +148,7 @@ Profile *recorder_run(Recorder *recorder, int *failure, GError **error)
     wait_for_end(recorder);
     G_GNUC_UNUSED g_autoptr(Progress) progress = progress_start("collecting the recording");
     Profile *profile = client_call_for_profile(recorder->client, MESSAGE_RECORD_STOP, NULL, error);
+    g_clear_pointer(&recorder->daemon, private_daemon_free);
     if (!profile)
         g_prefix_error(error, "the recording is lost: ");
     return profile;

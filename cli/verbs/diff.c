@@ -199,7 +199,9 @@ static bool draw_changes(Diff *diff, const Arguments *arguments, GError **error)
     g_autofree char *old = selection_title(&diff->comparison.old, &diff->comparison.old.query);
     g_autofree char *new = selection_title(&diff->comparison.new, &diff->comparison.new.query);
     g_autofree char *title = g_str_equal(old, new) ? g_strdup(new) : g_strconcat(new, " against ", old, NULL);
-    return output_write(path, format, &(Report){title, diff->new, base, &diff->old->coverage}, error);
+    Report report = {
+        .title = title, .profile = diff->new, .base_entries = base, .base_coverage = &diff->old->coverage};
+    return output_write(path, format, &report, error);
 }
 
 static int run(const Arguments *arguments, GError **error)

@@ -21,7 +21,8 @@ static int run(const Arguments *arguments, GError **error)
         return EXIT_FAILURE;
     answer_print_header(profile, &selection.query, stderr);
     g_autofree char *title = selection_title(&selection, &selection.query);
-    if (!output_write(path, format, &(Report){.title = title, .profile = profile}, error))
+    Report report = {.title = title, .profile = profile, .vm_frames = argument(arguments, OPT_VM_FRAMES)};
+    if (!output_write(path, format, &report, error))
         return EXIT_FAILURE;
     if (argument(arguments, OPT_JSON) && path && !g_str_equal(path, "-"))
         answer_print_json(answer_json(profile, &selection.query));

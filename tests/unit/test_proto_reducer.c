@@ -170,7 +170,7 @@ TEST(both_encodings_keep_stacks_lines_tiers_tags_times_and_events)
     profile_add_gap(profile, START_NS + 1, START_NS + 5);
     profile_add_note(profile, "an estimate");
     g_autoptr(GBytes) expected = pprof_encode(profile, PPROF_FILE);
-    for (PprofForm form = PPROF_SOCKET; form <= PPROF_FILE; form++) {
+    for (PprofForm form = PPROF_SOCKET; form <= PPROF_FILE_WITH_VM_FRAMES; form++) {
         g_autoptr(GBytes) bytes = pprof_encode(profile, form);
         g_autoptr(Profile) decoded =
             pprof_decode(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), NULL);
