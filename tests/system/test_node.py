@@ -1,0 +1,320 @@
+"""Node.js with no flags for profd's sake: every version and tier, names, lines, mixed stacks, real programs."""
+import base64
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import (ROOT, TRUTH_SECONDS, Truth, compile_c, let_burn, need, profctl, run, runtime,
+                     wait_for)
+
+PROGRAMS = Path(__file__).parent / "node"
+MAJORS = (18, 20, 22, 24, 26)
+WITH_MAGLEV = (24, 26)
+TIERS = {
+    "default": [],
+    "ignition": ["--no-opt", "--no-maglev", "--no-sparkplug"],
+    "sparkplug": ["--no-opt", "--no-maglev", "--always-sparkplug"],
+    "maglev": ["--no-turbofan", "--no-sparkplug"],
+    "turbofan": ["--no-maglev", "--no-sparkplug"],
+}
+# A full run is held to the target. In a short one, start-up and a few samples weigh three times as much.
+LIMITS = {"max_wrong": 0.2, "min_named": 95} if TRUTH_SECONDS >= 10 else {"max_wrong": 0.7, "min_named": 85}
+BROKEN = r"\[unknown\]|\[truncated\]"
+
+
+def builds(*majors):
+    return ["installed", *(pytest.param(f"node-{major}", marks=pytest.mark.matrix) for major in majors)]
+
+
+def builds_and_tiers(tiers):
+    return [*(("installed", tier) for tier in tiers if tier != "maglev"),
+            *(pytest.param(f"node-{major}", tier, marks=pytest.mark.matrix)
+              for major in MAJORS for tier in tiers if tier != "maglev" or major in WITH_MAGLEV)]
+
+
+def node_of(build):
+    return need("node") if build == "installed" else runtime(build)
+
+
+def line_tagged(path, tag):
+    return 1 + [line.endswith(f"// {tag}") for line in path.read_text().splitlines()].index(True)
+
+
+def rows_by_line(recorder, name):
+    top = json.loads(profctl("top", "-i", recorder.recording, "--by", "line", "--json").stdout)
+    return [row for row in top["rows"] if row["name"] == name]
+
+
+def described(daemon, pid):
+    return next(row for row in daemon.json("ps")["processes"] if row["pid"] == pid)
+
+
+@pytest.mark.parametrize("build, tier", builds_and_tiers(TIERS))
+def test_stacks_are_true_in_every_tier(recorder, tmp_path, build, tier):
+    truth = Truth("js", tmp_path)
+    truth.check(truth.record(recorder, node_of(build), *TIERS[tier], truth.source), min_tiny=10, **LIMITS)
+    if tier != "default":
+        work = recorder.export("-i", recorder.recording, "--tiers").where(r"_(spin|tiny) [^;]*$")
+        assert work.self_share(rf"\[{tier}\]$") > 0.7, work
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize("major", (18, 26))
+def test_a_stripped_build_under_another_name_is_read_too(recorder, tmp_path, major):
+    home = runtime(f"node-{major}").parents[1]
+    library = next(home.glob("lib/libnode.so.*"))
+    run("strip", "-o", tmp_path / "engine.bin", library)
+    program = shutil.copy(home / "bin/node", tmp_path / "service")
+    truth = Truth("js", tmp_path)
+    stacks = truth.record(recorder, "env", f"LD_LIBRARY_PATH={home}/lib", f"LD_PRELOAD={tmp_path}/engine.bin",
+                          program, truth.source)
+    truth.check(stacks, min_tiny=10, **LIMITS)
+    assert stacks.share(r"engine\.bin\+0x") > 0
+    assert recorder.export("-i", recorder.recording, "--vm-frames").share("Builtins_JSEntryTrampoline") > 0.8
+
+
+@pytest.mark.parametrize("build", builds(26))
+def test_a_frameless_handler_does_not_hide_its_function(recorder, tmp_path, build):
+    script = tmp_path / "inner.js"
+    script.write_text("""
+        function inner() { var s = 0; for (var i = 0; i < 100000; i++) s += i * i; return s; }
+        function trivial() { return inner(); }
+        for (var i = 0; i < 2000; i++) trivial();""")
+    stacks = recorder.record(node_of(build), script).where(r";trivial \(")
+    assert stacks.total > 50 and stacks.self_share(r"^trivial \(") < 0.03, stacks
+
+
+@pytest.mark.parametrize("build", builds(18, 24))
+def test_a_process_that_warmed_up_before_profd_started_is_named(start_daemon, spawn, tmp_path, build):
+    truth = Truth("js", tmp_path)
+    process = spawn(node_of(build), truth.source, 600)
+    let_burn(process.pid, 1)
+    daemon = start_daemon("--hz", 997)
+    let_burn(process.pid, TRUTH_SECONDS * 2 / 3)
+    truth.check(daemon.export("--pid", process.pid), min_tiny=10, **LIMITS)
+    assert described(daemon, process.pid)["runtime"].startswith("node")
+
+
+@pytest.mark.parametrize("build", builds(*MAJORS))
+def test_no_name_is_wrong_among_closure_churn_and_compacting_collections(recorder, build):
+    stacks = recorder.record(node_of(build), "--expose-gc", "--compact-on-every-full-gc",
+                             PROGRAMS / "churn.js", TRUTH_SECONDS / 2)
+    churned = stacks.where(r"(inner|outer|script)\d{6}")
+
+    def is_wrong(stack):
+        text = ";".join(stack)
+        return len(set(re.findall(r"(?:inner|outer|script)(\d{6})", text))) > 1 or re.search(
+            r"inner\d+ [^;]*;.*(driver|outer)|;round [^;]*;inner|outer\d+ .*outer\d+ ", text)
+    assert churned.total > 50 and len(set(re.findall(r"outer\d+", churned.text))) > 10, stacks
+    assert churned.where(is_wrong).total == 0, churned.where(is_wrong)
+
+
+@pytest.mark.parametrize("build", builds(*MAJORS))
+def test_functions_have_the_names_and_places_that_devtools_shows(recorder, build):
+    script = PROGRAMS / "names.js"
+    stacks = recorder.record(node_of(build), script, hz=2999)
+    expected = {f"{name} ({script}:{line_tagged(script, name)})"
+                for name in re.findall(r"(?m)^.*spin\(\).* // (.*)$", script.read_text())}
+    assert len(expected) == 16
+    expected |= {
+        "crowded (<eval>:1)", "tagged (tagged-by-comment.js:1)", "made (<eval>:3)", "shifted (shifted.js:103)",
+        "fromCons (a-long-first-half-40-and-a-second.js:3)", "fromSlice (the-sliced-file-name.js:3)",
+        "fromThin (thin-40file-name.js:3)", "fromWide (ширина.js:3)", "fromExternal (external.js:3)",
+        f"fromModule ({PROGRAMS}/a module.mjs:2)"}
+    callers = {stack[-2] for stack in stacks.counts if stack[-1].startswith("spin (")}
+    assert expected - callers == set(), callers - expected
+
+
+@pytest.mark.parametrize("build, tier", builds_and_tiers(list(TIERS)[1:]))
+def test_time_goes_to_the_line_that_takes_it(recorder, build, tier):
+    script = PROGRAMS / "lines.js"
+    recorder.record(node_of(build), *TIERS[tier], script)
+    rows = rows_by_line(recorder, "target")
+    total = sum(row["self"] for row in rows)
+    hot = [row for row in rows if row["line"] == line_tagged(script, "hot")]
+    print(f"{sum(row['self'] for row in hot) / total:.1%} of {total} samples", hot)
+    assert total > 200 and sum(row["self"] for row in hot) >= 0.95 * total, rows
+    assert tier == "maglev" or not any(row["approximate"] for row in hot)
+
+
+@pytest.mark.parametrize("build, tier", [
+    ("installed", "turbofan"),
+    *(pytest.param(f"node-{major}", tier, marks=pytest.mark.matrix)
+      for major, tier in ((18, "turbofan"), (24, "maglev"), (26, "maglev"), (26, "turbofan")))])
+def test_deoptimised_and_on_stack_replaced_code_keeps_its_frames(recorder, build, tier):
+    script = PROGRAMS / "deopt.js"
+    stacks = recorder.record(node_of(build), "--allow-natives-syntax", script, tier, view=["--tiers"])
+    chain = rf";outer [^;]*\[{tier}\];middle [^;]*\[{tier}\];slow "
+    assert stacks.where("afterDeopt").share(chain) > 0.95, stacks
+    for name, tag in (("outer", "calls middle"), ("middle", "calls slow")):
+        assert max(rows_by_line(recorder, name), key=lambda row: row["total"])["line"] == line_tagged(script, tag)
+    assert stacks.where(r";once \(").self_share(r"^once .*\[(turbofan|maglev)\]") > 0.5, stacks
+
+
+@pytest.mark.parametrize("build", builds(*MAJORS))
+def test_stacks_are_whole_across_every_way_out_of_javascript(recorder, tmp_path, build):
+    addon = compile_c(PROGRAMS / "addon.c", tmp_path / "addon.node", "-shared", "-fPIC")
+    stacks = recorder.record(node_of(build), "--expose-gc", PROGRAMS / "mixed.js", addon)
+    ways = {
+        "viaBuiltin": r"Builtins_ArrayPrototypeSort;.*comparator [^;]*;spin ",
+        "viaRegExp": r"\[regexp\]",
+        "viaRuntime": r"Builtin_JsonStringify.*;toJSON [^;]*;spin ",
+        "viaAddon": r"sort_in_addon;.*(qsort|libc).*;compare_in_addon;napi_call_function;.*calledFromAddon [^;]*;spin ",
+        "viaKernel": r"readSync .*node::fs::Read;.*_\[k\]",
+        "viaWasm": r"\[wasm\]($|;(\[wasm\];)?calledFromWasm [^;]*;spin )",
+        "viaCollector": r"v8::.*(GC|Garbage)",
+    }
+    for caller, rest in ways.items():
+        own = stacks.where(f";{caller} ")
+        assert own.total > 20, f"{caller}: {stacks}"
+        assert own.share(rf"node::Start;.*;main [^;]*;burn [^;]*;{caller} .*{rest}") > 0.7, f"{caller}: {own}"
+    assert stacks.where(";viaWasm ").share("calledFromWasm") > 0.05
+    first, second = (stacks.where(rf";burn [^;]*;in{which}Worker \(") for which in ("First", "Second"))
+    assert min(first.total, second.total) > 80, stacks
+    assert stacks.where(r";burn \(").share(BROKEN) < 0.03, stacks.where(BROKEN)
+
+
+def main_thread(stacks):
+    """Other threads start in libc's start_thread; a cut stack may be anybody's, and counts against us."""
+    return stacks.where(lambda stack: "node::Start" in stack or "[truncated]" in stack)
+
+
+@pytest.mark.parametrize("build", builds(24))
+def test_the_typescript_compiler_has_whole_stacks(recorder, spawn, build):
+    if not (ROOT / "node_modules/typescript").exists():
+        pytest.skip("typescript is not installed; run npm ci")
+    process = spawn(node_of(build), PROGRAMS / "compiler.js", 600)
+    let_burn(process.pid, 2)
+    stacks = main_thread(recorder.record_pid(process.pid, TRUTH_SECONDS))
+    print(f"{1 - stacks.share(BROKEN):.2%} of {stacks.total} are whole")
+    assert stacks.share(BROKEN) < (0.01 if TRUTH_SECONDS >= 10 else 0.04), stacks.where(BROKEN)
+    assert stacks.share(r";compile \(.*typescript\.js:\d+\)") > 0.8
+
+
+@pytest.mark.parametrize("build", builds(26))
+def test_an_http_server_has_whole_stacks(recorder, spawn, build):
+    server = spawn(node_of(build), PROGRAMS / "server.js", stdout=subprocess.PIPE, text=True)
+    with server.stdout:
+        spawn(node_of(build), PROGRAMS / "server.js", server.stdout.readline().strip())
+    let_burn(server.pid, 0.5)
+    stacks = main_thread(recorder.record_pid(server.pid, TRUTH_SECONDS))
+    print(f"{1 - stacks.share(BROKEN):.2%} of {stacks.total} are whole")
+    assert stacks.share(BROKEN) < (0.01 if TRUTH_SECONDS >= 10 else 0.03), stacks.where(BROKEN)
+    assert stacks.share(r";handle \([^;]*server\.js:\d+\);render \(") > 0.03, stacks
+
+
+@pytest.mark.parametrize("build", builds(26))
+def test_runs_of_a_fifth_of_a_second_are_named(recorder, build):
+    program = """function work() { let x = 0; for (let i = 0; i < 1e5; i++) x = (x * 3 + i) & 0xffff; }
+                 while (process.cpuUsage().user < 200000) work();"""
+    stacks = recorder.record("sh", "-c", 'for i in 1 2 3 4 5 6 7 8 9 10; do "$0" -e "$1"; done',
+                             node_of(build), program)
+
+    def count(pattern):
+        return sum(times for stack, times in stacks.counts.items() for frame in stack if re.search(pattern, frame))
+    named, unknown = count(r":\d+\)$"), count(BROKEN)
+    print(f"{named / (named + unknown):.2%} of {named + unknown} frames are named")
+    assert named >= 0.9 * (named + unknown) and stacks.share(r";work \(\[eval\]:1\)") > 0.3, stacks
+
+
+def test_an_unknown_v8_falls_back_to_perf_maps_and_says_so(daemon, spawn, tmp_path):
+    source = """
+        int _ZN2v88internal7Version6major_E = 99, _ZN2v88internal7Version6minor_E = 1, v8dbg_SmiTag = 0;
+        int main(void) { for (;;); }"""
+    process = spawn(compile_c(source, tmp_path / "future", "-rdynamic"))
+    let_burn(process.pid, 0.2)
+    wait_for(lambda: "V8 99.1" in daemon.ctl("ps").stdout, "ps to name the version")
+    assert "--perf-basic-prof --interpreted-frames-native-stack" in daemon.ctl("ps").stdout
+
+
+# Source maps
+
+TYPESCRIPT = """\
+interface Options {
+  rounds: number;
+}
+type Unused = string;
+
+export function checksum(options: Options): number {
+  let x = 0;
+  for (let i = 0; i < options.rounds; i++) x = (x * 3 + i) & 0xffff;
+  return x;
+}
+while (process.cpuUsage().user < 400000) checksum({ rounds: 100000 });
+"""
+
+
+@pytest.mark.parametrize("kind", ["sourceMap", "inlineSourceMap"])
+def test_typescript_is_shown_at_its_own_lines(recorder, tmp_path, kind):
+    if not (ROOT / "node_modules/typescript").exists():
+        pytest.skip("typescript is not installed; run npm ci")
+    source = tmp_path / "src/app.ts"
+    source.parent.mkdir()
+    source.write_text(TYPESCRIPT)
+    run(need("node"), ROOT / "node_modules/typescript/lib/tsc.js", "--noCheck", "--noResolve",
+        f"--{kind}", "--outDir", tmp_path / "dist", source, cwd=tmp_path)
+    stacks = recorder.record(need("node"), tmp_path / "dist/app.js")
+    assert stacks.share(re.escape(f";(anonymous) ({source}:1);checksum ({source}:6)")) > 0.4, stacks
+    assert max(rows_by_line(recorder, "checksum"), key=lambda row: row["self"])["line"] == 8
+
+
+def vlq(*numbers):
+    digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
+    text = ""
+    for number in numbers:
+        bits = abs(number) << 1 | (number < 0)
+        while bits > 31:
+            text, bits = text + digits[bits & 31 | 32], bits >> 5
+        text += digits[bits]
+    return text
+
+
+def bundle(folder, seconds, filler=0):
+    """A minified line and its map, as a bundler leaves them when told to write no comment."""
+    code = ("function a(){let x=0;for(let i=0;i<1e5;i++)x=x*3+i&255}const b=()=>a();"
+            f"while(process.cpuUsage().user<{seconds}e6)b()")
+    places = [(code.index("a("), 0, 10, 0), (code.index("b="), 1, 20, 1), (code.index("while"), 1, 30, None)]
+    segments, last = [], (0, 0, 0, 0)
+    for column, source, line, name in places:
+        segments.append(vlq(column - last[0], source - last[1], line - last[2], 0,
+                            *([] if name is None else [name - last[3]])))
+        last = (column, source, line, name)
+    (folder / "bundle.js").write_text(code)
+    (folder / "bundle.js.map").write_text(json.dumps({
+        "version": 3, "sources": ["src/hash.ts", "webpack://app/./main.ts"], "names": ["hashAll", "tick"],
+        "sourcesContent": ["x" * filler, ""], "mappings": ",".join(segments)}))
+    return folder / "bundle.js", re.escape(f";tick (webpack://app/./main.ts:21);hashAll ({folder}/src/hash.ts:11)")
+
+
+def test_minified_names_come_back_from_a_map_beside_the_file(recorder, tmp_path):
+    script, original = bundle(tmp_path, 0.4)
+    assert recorder.record(need("node"), script).where(r"hashAll|;a \(").share(original) == 1
+
+
+def test_a_large_map_is_used_once_it_has_been_read_and_is_not_kept(daemon, spawn, tmp_path):
+    script, original = bundle(tmp_path, 600, filler=60 << 20)
+    process = spawn(need("node"), script)
+    wait_for(lambda: daemon.export("--pid", process.pid).where(original).total, "the original names")
+    status = Path(f"/proc/{daemon.pid}/status").read_text()
+    sanitized = "libasan" in Path(f"/proc/{daemon.pid}/maps").read_text()
+    assert sanitized or int(re.search(r"VmHWM:\s*(\d+)", status)[1]) < 50 << 10
+
+
+def test_the_map_of_a_later_deploy_is_not_applied_to_running_code(recorder, spawn, tmp_path):
+    script, _ = bundle(tmp_path, 600)
+    process = spawn(need("node"), script)
+    let_burn(process.pid, 0.3)
+    bundle(tmp_path, 599)
+    stacks = recorder.record_pid(process.pid, 0.5)
+    assert stacks.share(re.escape(f";a ({script}:1)")) > 0.5 and stacks.share("hashAll") == 0, stacks
+
+
+def test_a_broken_inline_map_leaves_the_generated_names(recorder, tmp_path):
+    script, _ = bundle(tmp_path, 0.3)
+    payload = base64.b64encode(b'{"sources": ["a.ts"], "mappings": "AAAA,!').decode()
+    script.write_text(f"{script.read_text()}\n//# sourceMappingURL=data:application/json;base64,{payload}")
+    assert recorder.record(need("node"), script).share(re.escape(f";a ({script}:1)")) > 0.3
