@@ -40,6 +40,13 @@ def node_of(build):
     return need("node") if build == "installed" else runtime(build)
 
 
+def node_in_tier(build, tier):
+    """Node 18 has no switch for Maglev."""
+    node = node_of(build)
+    has_maglev = "--maglev" in run(node, "--v8-options").stdout
+    return [node, *(flag for flag in TIERS[tier] if has_maglev or flag != "--no-maglev")]
+
+
 def line_tagged(path, tag):
     return 1 + [line.endswith(f"// {tag}") for line in path.read_text().splitlines()].index(True)
 
@@ -56,7 +63,7 @@ def described(daemon, pid):
 @pytest.mark.parametrize("build, tier", builds_and_tiers(TIERS))
 def test_stacks_are_true_in_every_tier(recorder, tmp_path, build, tier):
     truth = Truth("js", tmp_path)
-    truth.check(truth.record(recorder, node_of(build), *TIERS[tier], truth.source), min_tiny=10, **LIMITS)
+    truth.check(truth.record(recorder, *node_in_tier(build, tier), truth.source), min_tiny=10, **LIMITS)
     if tier != "default":
         work = recorder.export("-i", recorder.recording, "--tiers").where(r"_(spin|tiny) [^;]*$")
         assert work.self_share(rf"\[{tier}\]$") > 0.7, work
@@ -132,7 +139,7 @@ def test_functions_have_the_names_and_places_that_devtools_shows(recorder, build
 @pytest.mark.parametrize("build, tier", builds_and_tiers(list(TIERS)[1:]))
 def test_time_goes_to_the_line_that_takes_it(recorder, build, tier):
     script = PROGRAMS / "lines.js"
-    recorder.record(node_of(build), *TIERS[tier], script)
+    recorder.record(*node_in_tier(build, tier), script)
     rows = rows_by_line(recorder, "target")
     total = sum(row["self"] for row in rows)
     hot = [row for row in rows if row["line"] == line_tagged(script, "hot")]

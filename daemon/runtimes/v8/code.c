@@ -2,8 +2,6 @@
 
 enum {
     KIND_MASK = 15,
-    KIND_BUILTIN = 2,
-    KIND_REGEXP = 3,
     MAX_CODE_PAGES = 16, /* the largest object that we look for spans this many */
     FIRST_SCAN_WORDS = 256,
     MAX_SCAN_WORDS = 4096,
@@ -20,11 +18,11 @@ typedef struct {
 static bool classify(const V8Layout *layout, int kind, V8CodeKind *out)
 {
     int tier = kind - layout->kind_baseline;
-    if (kind < KIND_BUILTIN || tier > V8_CODE_TURBOFAN - V8_CODE_SPARKPLUG)
+    if (kind < layout->kind_builtin || tier > V8_CODE_TURBOFAN - V8_CODE_SPARKPLUG)
         return false;
     *out = tier >= 0              ? V8_CODE_SPARKPLUG + tier
-           : kind == KIND_BUILTIN ? V8_CODE_INTERPRETER
-           : kind == KIND_REGEXP  ? V8_CODE_REGEXP
+           : kind == layout->kind_builtin ? V8_CODE_INTERPRETER
+           : kind == layout->kind_builtin + 1  ? V8_CODE_REGEXP
                                   : V8_CODE_WASM_WRAPPER;
     return true;
 }

@@ -11,6 +11,10 @@ enum {
     SCOPE_HAS_INFERRED_NAME = 1 << 14,
     SCOPE_MAX_INLINE_NAMES = 75,
 
+    SHARED_SCRIPT_TO_FLAGS = 16,
+    KIND_MASK = 31,
+    FIRST_INITIALIZER_KIND = 24,
+
     UNCOMPILED_INFERRED_NAME = 8,
     UNCOMPILED_START = 16,
 
@@ -95,8 +99,12 @@ static bool read_declaration(V8Heap *heap, const V8Object *shared, Declaration *
 }
 
 /* NULL if there is a name that cannot be read: that is not the same as none. */
-static char *read_name(V8Heap *heap, const Declaration *declaration)
+static char *read_name(V8Heap *heap, const V8Object *shared, const Declaration *declaration)
 {
+    const V8Layout *layout = heap->layout;
+    int kind = (int)(v8_object_u32(shared, layout->shared_script + SHARED_SCRIPT_TO_FLAGS) & KIND_MASK) - FIRST_INITIALIZER_KIND;
+    if (kind >= 0 && kind < 2 * layout->initializer_kinds)
+        return g_strdup(kind < layout->initializer_kinds ? "<instance_members_initializer>" : "<static_initializer>");
     uint64_t strings[] = {declaration->name, declaration->inferred_name};
     for (size_t i = 0; i < G_N_ELEMENTS(strings); i++) {
         V8Object object;
@@ -149,7 +157,7 @@ V8Function *v8_function_new(V8Heap *heap, const V8Object *shared, const V8Object
                             uint64_t identity, V8Script *script)
 {
     Declaration declaration = {0};
-    char *name = read_declaration(heap, shared, &declaration) ? read_name(heap, &declaration) : NULL;
+    char *name = read_declaration(heap, shared, &declaration) ? read_name(heap, shared, &declaration) : NULL;
     if (!name)
         return NULL;
     V8Function *function = g_new(V8Function, 1);

@@ -31,6 +31,7 @@ typedef struct {
 
     int32_t closure_shared;
     int32_t shared_name, shared_script;
+    int32_t initializer_kinds; /* function kinds for a class's fields; as many for its static part follow */
     int32_t script_source_url, script_map_url;
 
     int32_t scope_flags;     /* where their 32 bits are */
@@ -44,7 +45,7 @@ typedef struct {
     int32_t stream_instructions;
     int32_t code_deopt_data, code_positions, code_flags, code_size;
     int32_t code_start; /* 0 if the instructions are inside the Code */
-    int32_t kind_baseline;
+    int32_t kind_builtin, kind_baseline;
 
     int32_t deopt_literals, deopt_id, deopt_shared, deopt_inlinings; /* indices into DeoptimizationData */
     bool deopt_shared_wrapped;
