@@ -88,7 +88,7 @@ static void sweep(Daemon *daemon)
 static void on_tick(void *context)
 {
     Daemon *daemon = context;
-    store_tick(daemon->state.store, wall_clock_ns());
+    store_tick(daemon->state.store, clock_now_ns(CLOCK_REALTIME));
     if (daemon->watchdog_us &&
         is_due(&daemon->last_ping_us, (int64_t)daemon->watchdog_us / PINGS_PER_WATCHDOG_PERIOD))
         sd_notify(false, "WATCHDOG=1");
@@ -183,7 +183,8 @@ static bool start(Daemon *daemon, GError **error)
     if (!daemon->listener)
         return false;
     StoreSettings history = store_settings(state);
-    state->store = store_open(daemon->loop, state->config->state_dir, &history, wall_clock_ns(), error);
+    state->store =
+        store_open(daemon->loop, state->config->state_dir, &history, clock_now_ns(CLOCK_REALTIME), error);
     if (!state->store)
         return false;
     state->rules = rules_load(state->config->state_dir);

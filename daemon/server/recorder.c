@@ -1,6 +1,6 @@
 #include "daemon/server/recorder.h"
 
-#include "daemon/service/state.h"
+#include "daemon/model/clock.h"
 #include "proto/builder.h"
 
 struct Recorder {
@@ -47,7 +47,7 @@ Recorder *recorder_new(Profiler *profiler, const RecordingSettings *settings, un
 {
     g_autoptr(Recorder) recorder = g_new0(Recorder, 1);
     recorder->profiler = profiler;
-    recorder->builder = profile_builder_new(wall_clock_ns(), settings->hz, cpus);
+    recorder->builder = profile_builder_new(clock_now_ns(CLOCK_REALTIME), settings->hz, cpus);
     recorder->recording =
         profiler_start_recording(profiler, settings, (SampleSink){add, lose, recorder}, error);
     return recorder->recording ? g_steal_pointer(&recorder) : NULL;
@@ -76,5 +76,5 @@ uint64_t recorder_samples(const Recorder *recorder)
 Profile *recorder_finish(Recorder *recorder)
 {
     profiler_stop_recording(recorder->profiler, g_steal_pointer(&recorder->recording));
-    return profile_builder_finish(recorder->builder, wall_clock_ns());
+    return profile_builder_finish(recorder->builder, clock_now_ns(CLOCK_REALTIME));
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/config.h"
+#include "daemon/model/clock.h"
 #include "daemon/profiler/profiler.h"
 #include "daemon/service/rules.h"
 #include "daemon/store/store.h"
@@ -22,15 +23,10 @@ typedef struct {
     Tally minutes[2];     /* the counters at the start of the last minute, and of this one */
 } State;
 
-static inline int64_t wall_clock_ns(void)
-{
-    return g_get_real_time() * 1000;
-}
-
 /* Brings every sample taken so far into the store. */
 static inline void state_flush(State *state)
 {
-    int64_t now_ns = wall_clock_ns();
+    int64_t now_ns = clock_now_ns(CLOCK_REALTIME);
     profiler_flush(state->profiler);
     store_tick(state->store, now_ns);
 }

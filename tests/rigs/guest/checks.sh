@@ -24,17 +24,18 @@ fails() {
     ! "$@"
 }
 
+# Counts tries, because the clock may jump.
 eventually() {
-    local deadline=$((SECONDS + 60))
-    until "$@"; do
-        ((SECONDS < deadline)) || return 1
+    for _ in {1..40}; do
+        "$@" && return
         sleep 1
     done
+    return 1
 }
 
 # samples SELECTOR...
 samples() {
-    profctl export "$@" | awk '{ sum += $NF } END { print sum + 0 }'
+    profctl export "$@" 2>/dev/null | awk '{ sum += $NF } END { print sum + 0 }'
 }
 
 # has_samples AT-LEAST SELECTOR...
