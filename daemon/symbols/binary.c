@@ -3,6 +3,7 @@
 #include "daemon/process/files.h"
 #include "daemon/symbols/debug_file.h"
 #include "daemon/symbols/demangle.h"
+#include "daemon/symbols/go_table.h"
 #include "daemon/symbols/plt.h"
 #include "daemon/symbols/roles.h"
 
@@ -10,6 +11,7 @@
 #include <unistd.h>
 
 #define DELETED_MARK " (deleted)"
+#define GO_ABI_MARK ".abi0"
 
 static size_t read_contents(const Memory *memory, uint64_t address, void *out, size_t size)
 {
@@ -20,12 +22,16 @@ static size_t read_contents(const Memory *memory, uint64_t address, void *out, s
     return descriptor_read(binary->file->fd, place.address, out, MIN(size, place.size));
 }
 
+static char *without_suffix(const char *text, const char *suffix)
+{
+    return g_strndup(text, strlen(text) - (g_str_has_suffix(text, suffix) ? strlen(suffix) : 0));
+}
+
 Binary *binary_new(FrameTable *frames, ElfFile *file, const char *path, uint32_t id)
 {
     Binary *binary = g_new(Binary, 1);
     *binary = (Binary){.memory = {read_contents}, .frames = frames, .id = id, .file = file};
-    binary->path =
-        g_strndup(path, strlen(path) - (g_str_has_suffix(path, DELETED_MARK) ? strlen(DELETED_MARK) : 0));
+    binary->path = without_suffix(path, DELETED_MARK);
     binary->name = g_path_get_basename(binary->path);
     binary->build_id = elf_file_build_id(file);
     binary->exports = symtab_new_dynamic(file);
@@ -262,9 +268,11 @@ static char *name_at(Binary *binary, uint64_t address)
     if (plt_relocation_at(binary->file, address, &relocation))
         return name_stub(binary, &relocation);
     if (!find_function(binary, address, &symbol))
-        return NULL;
-    /* In Go, main.cold is a function of its own. */
-    return elf_file_section(binary->file, ".go.buildinfo") ? g_strdup(symbol.name) : demangle(symbol.name);
+        return go_function_at(binary->file, address);
+    if (!elf_file_section(binary->file, ".go.buildinfo") || g_str_has_prefix(symbol.name, "_Z"))
+        return demangle(symbol.name);
+    /* In Go, main.cold is a function of its own, and the symbols of assembly end in ".abi0". */
+    return without_suffix(symbol.name, GO_ABI_MARK);
 }
 
 Frame *binary_function_at(Binary *binary, Target *target, uint64_t address)

@@ -3,7 +3,7 @@ import os
 import shutil
 
 import pytest
-from harness import compile_c, run
+from harness import compile_c, run, runtime
 
 SPINNER = """
 #include <stdlib.h>
@@ -111,3 +111,18 @@ def test_the_kernel_and_the_vdso_are_named(recorder, tmp_path):
     assert stacks.share(r";getppid;.*do_syscall_64_\[k\]") > 0.02, stacks
     assert stacks.share(r";main;time(@plt)?$") > 0.02, stacks
     assert stacks.share(r"unknown|\+0x[0-9a-f]+$") < 0.01, stacks
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize("flags", [[], ["-ldflags=-s -w"], ["-ldflags=-s -w", "-buildmode=pie"]], ids=" ".join)
+def test_go_is_named_even_when_stripped(recorder, tmp_path_factory, tmp_path, flags):
+    (tmp_path / "p.go").write_text("""
+        package main
+        var sum int
+        //go:noinline
+        func cold() { for i := 0; i < 1000000; i++ { sum += i } }
+        func main() { for i := 0; i < 1000; i++ { cold() } }""")
+    settings = {**os.environ, "GOCACHE": str(tmp_path_factory.getbasetemp() / "go"), "CGO_ENABLED": "0"}
+    run(runtime("go"), "build", *flags, "p.go", cwd=tmp_path, env=settings, timeout=600)
+    stacks = recorder.record(tmp_path / "p")
+    assert stacks.share(r";runtime.main;main.main;main.cold($|;)") > 0.8, stacks

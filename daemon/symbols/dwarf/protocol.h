@@ -23,12 +23,16 @@ typedef struct {
     uint32_t scope_count, row_count;
 } DwarfAnswer;
 
+/* Strings are offsets into the answer's, which start with an empty one. */
+typedef struct {
+    uint32_t file, line; /* 0 if unknown */
+} DwarfPlace;
+
 /* A function, or one inlined call of it. Scopes count from 1, and follow their callers. */
 typedef struct {
-    uint32_t caller;     /* 0 unless it is inlined */
-    uint32_t call_line;  /* in the caller; 0 if unknown */
-    uint32_t name, file; /* offsets into the strings, which start with an empty one */
-    uint32_t start_line;
+    uint32_t caller; /* 0 unless it is inlined */
+    uint32_t name;
+    DwarfPlace start, call;
 } DwarfScope;
 
 /* Code of one line. The rows of an answer cover the whole question. */
@@ -36,5 +40,5 @@ typedef struct {
     uint32_t address; /* the low half */
     uint32_t size;
     uint32_t scope; /* the innermost; 0 if the code is not described */
-    uint32_t line;  /* in the scope's file; 0 if unknown */
+    DwarfPlace place;
 } DwarfRow;

@@ -10,7 +10,8 @@
 #define MAX_TREE_DEPTH 512
 
 typedef struct {
-    uint32_t scope, line;
+    uint32_t scope;
+    DwarfPlace place;
 } Cell;
 
 typedef struct {
@@ -86,6 +87,11 @@ static void paint_scope(Reader *reader, Dwarf_Die *die, uint32_t scope)
                     cells[i].scope = scope;
 }
 
+static DwarfPlace place_of(Reader *reader, Dwarf_Die *die, unsigned file_attribute, unsigned line_attribute)
+{
+    return (DwarfPlace){intern(reader, die_file(die, file_attribute)), die_number(die, line_attribute)};
+}
+
 static DwarfScope describe_function(Reader *reader, Dwarf_Die *die, bool is_inlined)
 {
     Dwarf_Attribute link;
@@ -98,24 +104,18 @@ static DwarfScope describe_function(Reader *reader, Dwarf_Die *die, bool is_inli
     /* A function that is never inlined goes by its symbol. */
     bool needs_name = is_inlined || origin.addr != die->addr;
     return (DwarfScope){.name = needs_name ? intern(reader, die_function_name(die)) : 0,
-                        .file = intern(reader, die_file(die, DW_AT_decl_file)),
-                        .start_line = die_number(die, DW_AT_decl_line)};
+                        .start = place_of(reader, die, DW_AT_decl_file, DW_AT_decl_line)};
 }
 
 static uint32_t add_scope(Reader *reader, Dwarf_Die *die, uint32_t caller)
 {
     DwarfScope scope = describe_function(reader, die, caller != 0);
     scope.caller = caller;
-    scope.call_line = 0;
-    if (caller) {
-        const DwarfScope *outer = scope_at(reader, caller);
-        if (intern(reader, die_file(die, DW_AT_call_file)) == outer->file)
-            scope.call_line = die_number(die, DW_AT_call_line);
-        /* GCC splits a function, and may then inline one part into the other. */
-        if (scope.name && scope.name == outer->name && scope.call_line == scope.start_line &&
-            scope.file == outer->file)
-            return caller;
-    }
+    scope.call = place_of(reader, die, DW_AT_call_file, DW_AT_call_line);
+    /* GCC splits a function, and may then inline one part into the other, at the function's first line. */
+    if (caller && memcmp(&scope.call, &scope_at(reader, caller)->start, sizeof scope.call) == 0 &&
+        scope.name == scope_at(reader, caller)->name)
+        return caller;
     g_array_append_val(reader->scopes, scope);
     paint_scope(reader, die, reader->scopes->len);
     return reader->scopes->len;
@@ -139,7 +139,6 @@ static void visit_children(Reader *reader, Dwarf_Die *parent, uint32_t scope, un
     } while (dwarf_siblingof(&die, &die) == 0);
 }
 
-/* A frame has one file, its function's. A line of another file is left unknown. */
 static void paint_lines(Reader *reader, Dwarf_Die *unit)
 {
     Dwarf_Lines *lines;
@@ -163,8 +162,8 @@ static void paint_lines(Reader *reader, Dwarf_Die *unit)
             if (name != last_name)
                 file = intern(reader, die_full_path(unit, last_name = name));
             for (Cell *cell = cells; cell < cells + count; cell++)
-                if (cell->scope >= reader->unit_first_scope && scope_at(reader, cell->scope)->file == file)
-                    cell->line = number;
+                if (cell->scope >= reader->unit_first_scope)
+                    cell->place = (DwarfPlace){file, number};
         }
     }
 }
@@ -178,7 +177,7 @@ static GArray *collect_rows(const Reader *reader)
             if (end < reader->extents[index].size && memcmp(&cells[first], &cells[end], sizeof *cells) == 0)
                 continue;
             DwarfRow row = {reader->extents[index].address + first, end - first, cells[first].scope,
-                            cells[first].line};
+                            cells[first].place};
             g_array_append_val(rows, row);
             first = end;
         }
@@ -213,6 +212,8 @@ static GByteArray *read_units(Dwarf *dwarf, const Extent *extents, size_t count)
             continue;
         reader.unit_first_scope = scopes->len + 1;
         visit_children(&reader, &unit, 0, 0);
+        /* Assembly has lines but no functions. */
+        add_scope(&reader, &unit, 0);
         paint_lines(&reader, &unit);
     }
     return pack(&reader);

@@ -49,11 +49,11 @@ static bool is_consistent(const Answer *answer, size_t strings_size)
 {
     for (uint32_t i = 0; i < answer->head.scope_count; i++) {
         const DwarfScope *scope = &answer->scopes[i];
-        if (scope->caller > i || scope->name >= strings_size || scope->file >= strings_size)
+        if (scope->caller > i || scope->name >= strings_size || scope->call.file >= strings_size)
             return false;
     }
     for (uint32_t i = 0; i < answer->head.row_count; i++)
-        if (answer->rows[i].scope > answer->head.scope_count)
+        if (answer->rows[i].scope > answer->head.scope_count || answer->rows[i].place.file >= strings_size)
             return false;
     return strings_size > 0 && answer->strings[strings_size - 1] == '\0';
 }
@@ -103,7 +103,8 @@ static size_t build_chain(const Answer *answer, const DwarfRow *row, FrameTable 
                           Frame **chain)
 {
     size_t count = 0;
-    uint32_t index = row->scope, line = row->line;
+    uint32_t index = row->scope;
+    DwarfPlace place = row->place;
     while (index && count < DWARF_MAX_DEPTH) {
         const DwarfScope *scope = &answer->scopes[index - 1];
         FrameInfo info = function->info;
@@ -111,11 +112,12 @@ static size_t build_chain(const Answer *answer, const DwarfRow *row, FrameTable 
             info.name = scope->name ? answer->strings + scope->name : FRAME_NAME_UNKNOWN;
             info.flags = FRAME_INLINED | role_of_function(info.name);
         }
-        info.file = scope->file ? answer->strings + scope->file : NULL;
-        info.start_line = scope->start_line;
-        info.line = line;
+        /* Macros and included code put a function's lines in other files than its start. */
+        info.file = place.file ? answer->strings + place.file : NULL;
+        info.start_line = place.file == scope->start.file ? scope->start.line : 0;
+        info.line = place.line;
         chain[count++] = frame_table_intern(frames, &info);
-        line = scope->call_line;
+        place = scope->call;
         index = scope->caller;
     }
     if (count > 0 && index == 0)
