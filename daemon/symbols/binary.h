@@ -24,7 +24,7 @@ void binary_cache_trim(BinaryCache *cache);
 Binary *binary_ref(Binary *binary);
 void binary_unref(Binary *binary);
 
-/* Above 0, and never used again for other contents. */
+/* Above 0, and never used again for other contents. Two mounts' views of one file may have the same. */
 uint32_t binary_id(const Binary *binary);
 const char *binary_name(const Binary *binary);
 

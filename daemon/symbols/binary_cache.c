@@ -8,6 +8,7 @@
 #define MAX_IDLE_BINARIES 256
 #define MAX_IDLE_INDEX_BYTES (3 << 20)
 
+#define MAX_INDEX_BYTES (128 << 20)
 #define VDSO_PATH "[vdso]"
 
 struct BinaryCache {
@@ -74,6 +75,32 @@ static Binary *find_open(BinaryCache *cache, const MappedFile *file)
     return file_is_unchanged(&known->status, &now) ? known : NULL;
 }
 
+/* Containers of one image see one file through a mount each. Each binary keeps its own descriptor, so that a
+ * mount goes with its container, but all that is learned by id is shared. Only root can fake root's files. */
+static const Binary *find_twin(const BinaryCache *cache, const struct stat *status, const ElfFile *file)
+{
+    for (guint i = 0; status->st_uid == 0 && i < cache->binaries->len; i++) {
+        const Binary *other = cache->binaries->pdata[i];
+        if (other->status.st_ino == status->st_ino && other->status.st_uid == 0 && !other->overwritten &&
+            file_is_unchanged(&other->status, status) && elf_file_same_layout(other->file, file))
+            return other;
+    }
+    return NULL;
+}
+
+static Binary *add_binary(BinaryCache *cache, ElfFile *file, const struct stat *status, const char *path)
+{
+    const Binary *twin = find_twin(cache, status, file);
+    Binary *binary = binary_new(cache->frames, file, path, twin ? twin->id : ++cache->last_id);
+    if (twin) {
+        symtab_share_index(binary->symbols, twin->symbols);
+        symtab_share_index(binary->exports, twin->exports);
+    }
+    g_ptr_array_add(cache->binaries, binary);
+    g_hash_table_replace(cache->by_file, &binary->status, binary);
+    return binary;
+}
+
 static Binary *open_file(BinaryCache *cache, Target *target, const MappedFile *file)
 {
     AUTO_CLOSE int fd = target_open_mapped(target, file, NULL);
@@ -91,12 +118,7 @@ static Binary *open_file(BinaryCache *cache, Target *target, const MappedFile *f
         return known;
 
     ElfFile *elf = elf_file_new(g_steal_fd(&fd));
-    if (!elf)
-        return NULL;
-    Binary *binary = binary_new(cache->frames, elf, file->path, ++cache->last_id);
-    g_ptr_array_add(cache->binaries, binary);
-    g_hash_table_replace(cache->by_file, &binary->status, binary);
-    return binary;
+    return elf ? add_binary(cache, elf, &status, file->path) : NULL;
 }
 
 Binary *binary_cache_open(BinaryCache *cache, Target *target, const MappedFile *file)
@@ -115,6 +137,25 @@ static int latest_first(gconstpointer left, gconstpointer right)
 {
     const Binary *a = *(Binary *const *)left, *b = *(Binary *const *)right;
     return (a->last_used < b->last_used) - (a->last_used > b->last_used);
+}
+
+/* The largest go first, so that a monstrous file costs only its own names. */
+static void bound_indexes(BinaryCache *cache)
+{
+    for (;;) {
+        size_t total = 0;
+        Binary *largest = NULL;
+        for (guint i = 0; i < cache->binaries->len; i++) {
+            Binary *binary = cache->binaries->pdata[i];
+            total += binary_index_bytes(binary);
+            if (!largest || binary_index_bytes(binary) > binary_index_bytes(largest))
+                largest = binary;
+        }
+        if (!largest || total <= MAX_INDEX_BYTES)
+            return;
+        symtab_give_up_index(largest->symbols);
+        symtab_give_up_index(largest->exports);
+    }
 }
 
 void binary_cache_trim(BinaryCache *cache)
@@ -140,5 +181,6 @@ void binary_cache_trim(BinaryCache *cache)
             g_hash_table_remove(cache->by_file, &binary->status);
         g_ptr_array_remove_index(cache->binaries, i--);
     }
+    bound_indexes(cache);
     cache->trims++;
 }

@@ -4,6 +4,9 @@
 
 /* Sorted pieces in sorted leaves: under half the memory of a GTree, and no pointers to chase. */
 #define LEAF_PIECES 64
+#define MAX_LEAVES (2 * CODE_MAP_MAX_PIECES / LEAF_PIECES)
+#define KEPT_PIECES (CODE_MAP_MAX_PIECES / 4 * 3)
+#define REGION_BITS 27
 #define HINT_BITS 9
 #define NAME_HASH_BITS 29
 
@@ -19,9 +22,13 @@ typedef struct {
 
 struct CodeMap {
     GArray *leaves;
-    size_t count;
+    size_t count, last_leaf;
     Place hints[1 << HINT_BITS]; /* by address: where it was last found. Checked on use. */
 };
+
+#define FOR_EACH_PIECE(leaves, piece)                                                                        \
+    for (Leaf *leaf = (Leaf *)(leaves)->data; leaf < (Leaf *)(leaves)->data + (leaves)->len; leaf++)         \
+        for (CodePiece *piece = leaf->pieces; piece < leaf->pieces + leaf->count; piece++)
 
 static Leaf *leaf_at(const CodeMap *map, size_t index)
 {
@@ -100,27 +107,37 @@ uint32_t code_name_hash(const char *name, size_t length)
     return hash >> (64 - NAME_HASH_BITS);
 }
 
+/* Consecutive pieces are mostly neighbours, so the search starts where the last one ended. */
+static size_t find_leaf(CodeMap *map, uint64_t address)
+{
+    size_t leaf = map->last_leaf, count = map->leaves->len;
+    if (leaf < count && leaf_at(map, leaf)->start <= address &&
+        (leaf + 1 == count || address < leaf_at(map, leaf + 1)->start))
+        return leaf;
+    for (leaf = 0; count > 1; count -= count / 2)
+        leaf += count / 2 * (leaf_at(map, leaf + count / 2)->start <= address);
+    return map->last_leaf = leaf;
+}
+
 /* The last piece that starts at or below `address`. */
-static bool find_floor(const CodeMap *map, uint64_t address, Place *place)
+static bool find_floor(CodeMap *map, uint64_t address, Place *place)
 {
     if (map->count == 0 || address < leaf_at(map, 0)->start)
         return false;
-    size_t leaf = 0, piece = 0;
-    for (size_t span = map->leaves->len; span > 1; span -= span / 2)
-        leaf += leaf_at(map, leaf + span / 2)->start <= address ? span / 2 : 0;
+    size_t leaf = find_leaf(map, address), piece = 0;
     const Leaf *found = leaf_at(map, leaf);
-    for (size_t span = found->count; span > 1; span -= span / 2)
-        piece += found->pieces[piece + span / 2].start <= address ? span / 2 : 0;
+    for (size_t count = found->count; count > 1; count -= count / 2)
+        piece += count / 2 * (found->pieces[piece + count / 2].start <= address);
     *place = (Place){leaf, piece};
     return true;
 }
 
-static bool find_overlap(const CodeMap *map, uint64_t start, uint64_t size, Place *place)
+static bool find_overlap(CodeMap *map, uint64_t start, uint64_t size, Place *place)
 {
     return find_floor(map, start + size - 1, place) && end_of(piece_at(map, *place)) > start;
 }
 
-bool code_map_overlaps(const CodeMap *map, uint64_t start, uint64_t size)
+bool code_map_overlaps(CodeMap *map, uint64_t start, uint64_t size)
 {
     Place place;
     return find_overlap(map, start, size, &place);
@@ -184,31 +201,55 @@ static int compare_births(gconstpointer left, gconstpointer right)
     return (a > b) - (a < b);
 }
 
-static uint64_t median_birth(const CodeMap *map)
+/* About one piece in `parts` was born after this. */
+static uint64_t birth_of_newest(const CodeMap *map, unsigned parts)
 {
     g_autoptr(GArray) births = g_array_new(false, false, sizeof(uint64_t));
     for (size_t i = 0; i < map->leaves->len; i++)
-        g_array_append_val(births, leaf_at(map, i)->pieces[leaf_at(map, i)->count / 2].born);
+        for (size_t j = 0; j < leaf_at(map, i)->count; j += LEAF_PIECES / 4)
+            g_array_append_val(births, leaf_at(map, i)->pieces[j].born);
     g_array_sort(births, compare_births);
-    return g_array_index(births, uint64_t, births->len / 2);
+    return g_array_index(births, uint64_t, births->len - 1 - births->len / parts);
 }
 
-static void forget_older_half(CodeMap *map)
+static gpointer region_of(const CodePiece *piece)
 {
-    uint64_t median = median_birth(map);
+    return GSIZE_TO_POINTER(piece->start >> REGION_BITS);
+}
+
+/* V8 also announces bytecode, which lies in its heap and is never sampled. So if the regions in which samples
+ * have fallen hold few enough pieces, those are the ones to keep. Otherwise the set is empty. */
+static GHashTable *regions_to_keep(const CodeMap *map)
+{
+    GHashTable *regions = g_hash_table_new(NULL, NULL);
+    FOR_EACH_PIECE(map->leaves, piece)
+    if (piece->is_named)
+        g_hash_table_add(regions, region_of(piece));
+    size_t count = 0;
+    FOR_EACH_PIECE(map->leaves, piece)
+    count += g_hash_table_contains(regions, region_of(piece));
+    if (count > CODE_MAP_MAX_PIECES / 2)
+        g_hash_table_remove_all(regions);
+    return regions;
+}
+
+/* Packs the leaves anew and, if that is not enough, forgets pieces. */
+static void shrink(CodeMap *map)
+{
+    bool has_room = map->count <= KEPT_PIECES;
+    g_autoptr(GHashTable) regions = regions_to_keep(map);
+    uint64_t recent = birth_of_newest(map, g_hash_table_size(regions) ? 5 : 2);
     g_autoptr(GArray) old = map->leaves;
     map->leaves = leaves_new();
     map->count = 0;
-    for (size_t i = 0; i < old->len; i++) {
-        Leaf *leaf = &g_array_index(old, Leaf, i);
-        for (CodePiece *piece = leaf->pieces; piece < leaf->pieces + leaf->count; piece++) {
-            if ((piece->born > median || piece->is_named) && map->count < CODE_MAP_MAX_PIECES / 4 * 3) {
-                insert(map, piece);
-                piece->is_named = false;
-            }
+    FOR_EACH_PIECE(old, piece)
+    {
+        bool is_wanted = has_room || piece->is_named || piece->born > recent ||
+                         g_hash_table_contains(regions, region_of(piece));
+        if (is_wanted && map->count < KEPT_PIECES) {
+            insert(map, piece);
+            piece->is_named = false;
         }
-        leaf_clear(leaf);
-        *leaf = (Leaf){0};
     }
 }
 
@@ -243,8 +284,8 @@ void code_map_add(CodeMap *map, CodePiece piece)
     for (; overlaps; overlaps = find_overlap(map, piece.start, piece.size, &place))
         make_room(map, place, &piece);
     insert(map, &piece);
-    if (map->count > CODE_MAP_MAX_PIECES)
-        forget_older_half(map);
+    if (map->count > CODE_MAP_MAX_PIECES || map->leaves->len > MAX_LEAVES)
+        shrink(map);
 }
 
 void code_map_erase(CodeMap *map, uint64_t address)

@@ -32,12 +32,12 @@ void code_map_clear(CodeMap *map);
 uint32_t code_name_hash(const char *name, size_t length);
 
 /* Takes over the piece's frame. Ignores a piece that is empty or wraps around, or that is there already.
- * A full map forgets its older half, but for the pieces that samples have hit. */
+ * A full map forgets old pieces, first those far from any that a sample has hit. */
 void code_map_add(CodeMap *map, CodePiece piece);
 /* Turns the piece into a gap. */
 void code_map_erase(CodeMap *map, uint64_t address);
 /* Valid until the map next changes. NULL in a gap. */
 CodePiece *code_map_find(CodeMap *map, uint64_t address);
 /* Whether anything is, or was, in the range. */
-bool code_map_overlaps(const CodeMap *map, uint64_t start, uint64_t size);
+bool code_map_overlaps(CodeMap *map, uint64_t start, uint64_t size);
 size_t code_map_count(const CodeMap *map);

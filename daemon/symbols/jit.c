@@ -13,7 +13,7 @@
 #define EAGER_LOOKS 50
 #define MAX_INHERITED_FD 16
 #define MAX_MAPS_BYTES (1 << 20)
-#define MAX_DUMPS 8
+#define MAX_DUMPS 4
 #define MAX_GENERATIONS 16
 
 struct JitSymbols {

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-/* A huge file is worked off over time: one stretch takes some 40 ms, and all of them a quarter of a core. */
+/* A huge file is worked off over time: a stretch takes up to 60 ms, and all of them a third of a core. */
 #define BURST_BYTES (16 << 20)
 #define NS_PER_BYTE 10
 #define BYTES_PER_CALL 1024 /* what a system call costs, counted in bytes parsed */

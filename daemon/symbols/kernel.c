@@ -29,6 +29,7 @@ struct KernelSymbols {
     Extent core_text;
     NameList *in_modules; /* an empty name ends a stretch of code */
     GArray *modules;
+    CodeMap *met_in_modules; /* the functions that have been looked up */
     int64_t modules_checked_us;
     CodeMap *generated;
 };
@@ -49,6 +50,7 @@ KernelSymbols *kernel_symbols_new(FrameTable *frames, const char *path)
     symbols->path = g_strdup(path);
     symbols->modules_path = g_build_filename(folder, "modules", NULL);
     symbols->generated = code_map_new();
+    symbols->met_in_modules = code_map_new();
     return symbols;
 }
 
@@ -60,6 +62,7 @@ void kernel_symbols_free(KernelSymbols *symbols)
     name_list_free(symbols->in_modules);
     g_clear_pointer(&symbols->modules, g_array_unref);
     code_map_free(symbols->generated);
+    code_map_free(symbols->met_in_modules);
     g_free(symbols->modules_path);
     g_free(symbols->path);
     g_free(symbols);
@@ -72,16 +75,17 @@ static Frame *intern(KernelSymbols *symbols, const char *symbol, const char *mod
                               &(FrameInfo){.name = name, .module = module, .kind = FRAME_KERNEL});
 }
 
+static CodePiece named_piece(uint64_t start, uint64_t size, Frame *frame)
+{
+    return (CodePiece){
+        .start = start, .size = MIN(size, CODE_MAX_SIZE), .frame = frame_ref(frame), .is_named = true};
+}
+
 void kernel_symbols_note(KernelSymbols *symbols, uint64_t address, uint64_t size, const char *name)
 {
     code_map_erase(symbols->generated, address);
     if (name)
-        code_map_add(symbols->generated,
-                     (CodePiece){.start = address,
-                                 .size = MIN(size, CODE_MAX_SIZE),
-                                 .frame = frame_ref(intern(symbols, name, GENERATED_MODULE)),
-                                 .name_hash = code_name_hash(name, strlen(name)),
-                                 .is_named = true});
+        code_map_add(symbols->generated, named_piece(address, size, intern(symbols, name, GENERATED_MODULE)));
 }
 
 /* A line of /proc/modules: "name size users dependants state address". */
@@ -175,6 +179,9 @@ static void add_loaded_code(KernelSymbols *symbols, GArray *lines)
         const Line *line = &g_array_index(lines, Line, i);
         uint64_t room = i + 1 < lines->len ? line[1].address - line->address : MAX_GENERATED_BYTES;
         bool has_module = line->is_code && !is_generated(line);
+        /* A guessed size may reach into a module that has been loaded since. */
+        if (has_module)
+            code_map_erase(symbols->generated, line->address);
         append_best(symbols->in_modules, &pending, line->address, has_module ? line->name : "");
         const CodePiece *known = code_map_find(symbols->generated, line->address);
         if (is_generated(line) && (!known || known->start != line->address))
@@ -191,6 +198,7 @@ static void load(KernelSymbols *symbols)
         symbols->core = name_list_new();
     name_list_free(symbols->in_modules);
     symbols->in_modules = name_list_new();
+    code_map_clear(symbols->met_in_modules);
     FILE *file = fopen(symbols->path, "re");
     if (!file)
         return;
@@ -235,6 +243,19 @@ bool kernel_symbols_is_fixed(const KernelSymbols *symbols, uint64_t address)
     return extent_holds(symbols->core_text, address);
 }
 
+static Frame *find_in_modules(KernelSymbols *symbols, uint64_t address)
+{
+    const Module *module = module_at(symbols, address);
+    ListedName found;
+    if (!module || !name_list_find(symbols->in_modules, address, &found) || !*found.name ||
+        found.address < module->memory.address)
+        return NULL;
+    /* The function reaches at least this far. */
+    Frame *frame = intern(symbols, found.name, module->name);
+    code_map_add(symbols->met_in_modules, named_piece(found.address, address - found.address + 1, frame));
+    return frame;
+}
+
 Frame *kernel_symbols_at(KernelSymbols *symbols, uint64_t address)
 {
     if (!kernel_symbols_is_fixed(symbols, address))
@@ -242,10 +263,9 @@ Frame *kernel_symbols_at(KernelSymbols *symbols, uint64_t address)
     ListedName found;
     if (kernel_symbols_is_fixed(symbols, address) && name_list_find(symbols->core, address, &found))
         return intern(symbols, found.name, CORE_MODULE);
-    const Module *module = module_at(symbols, address);
-    if (module && name_list_find(symbols->in_modules, address, &found) && *found.name &&
-        found.address >= module->memory.address)
-        return intern(symbols, found.name, module->name);
-    const CodePiece *piece = code_map_find(symbols->generated, address);
-    return piece ? piece->frame : intern(symbols, FRAME_NAME_UNKNOWN, CORE_MODULE);
+    const CodePiece *piece = code_map_find(symbols->met_in_modules, address);
+    if (!piece)
+        piece = code_map_find(symbols->generated, address);
+    Frame *frame = piece ? piece->frame : find_in_modules(symbols, address);
+    return frame ? frame : intern(symbols, FRAME_NAME_UNKNOWN, CORE_MODULE);
 }

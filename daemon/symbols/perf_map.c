@@ -7,16 +7,19 @@
 #include "daemon/symbols/jit_file.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
 
 #define MARK_BYTES 512
+#define TAIL_BYTES (4 << 20)
 #define STDIO_BLOCK 4096
 #define MAX_HEX_DIGITS 16
 
 struct PerfMap {
     JitFile file;
+    PerfMap *tail; /* while a long backlog is worked off: a reader of the latest lines alone */
     uint64_t created_ns;
     uint64_t first;     /* lines before this are an earlier process's */
     const char *writer; /* if they cannot be told apart by place: how this process's names start */
@@ -94,6 +97,7 @@ void perf_map_free(PerfMap *map)
 {
     if (!map)
         return;
+    perf_map_free(map->tail);
     jit_file_clear(&map->file);
     g_free(map);
 }
@@ -237,6 +241,7 @@ static bool was_rewritten(const PerfMap *map, const struct stat *before)
 
 static void start_over(PerfMap *map)
 {
+    perf_map_free(map->tail);
     code_map_clear(map->file.code);
     map->file.consumed = 0;
     *map = (PerfMap){.file = map->file, .created_ns = map->created_ns};
@@ -300,7 +305,7 @@ static CodePiece *find_piece(PerfMap *map, uint64_t address, JitMoment moment, u
     return piece && !piece->is_reused ? piece : NULL;
 }
 
-PerfMapAnswer perf_map_at(PerfMap *map, uint64_t address, JitMoment moment, JitCode *code)
+static PerfMapAnswer answer(PerfMap *map, uint64_t address, JitMoment moment, JitCode *code)
 {
     look(map, moment.time_ns);
     uint64_t known_size;
@@ -313,4 +318,30 @@ PerfMapAnswer perf_map_at(PerfMap *map, uint64_t address, JitMoment moment, JitC
     if (!map->rewritten)
         start_over(map);
     return PERF_MAP_UNKNOWN;
+}
+
+/* No earlier line can overrule a later one, so the latest are good before the rest has been read. */
+static void follow_backlog(PerfMap *map, JitMoment moment)
+{
+    int64_t size = moment.map_size < 0 ? map->file.status.st_size : moment.map_size;
+    int64_t backlog = size - (int64_t)map->file.consumed;
+    if (backlog < JIT_READ_BYTES) {
+        g_clear_pointer(&map->tail, perf_map_free);
+    } else if (!map->tail && backlog > TAIL_BYTES) {
+        map->tail = perf_map_new(map->file.frames, fcntl(map->file.fd, F_DUPFD_CLOEXEC, 0), 0);
+        map->tail->writer = map->writer;
+        map->tail->file.consumed = size - TAIL_BYTES;
+        map->tail->in_long_line = true;
+        map->tail->mark = read_mark(map->tail);
+    }
+}
+
+PerfMapAnswer perf_map_at(PerfMap *map, uint64_t address, JitMoment moment, JitCode *code)
+{
+    PerfMapAnswer found = answer(map, address, moment, code);
+    if (found == PERF_MAP_UNKNOWN || map->tail)
+        follow_backlog(map, moment);
+    if (found == PERF_MAP_UNKNOWN && map->tail && answer(map->tail, address, moment, code) == PERF_MAP_KNOWN)
+        return PERF_MAP_KNOWN;
+    return found;
 }

@@ -4,7 +4,7 @@
 
 #include <libelf.h>
 
-#define MAX_SYMBOLS (4 << 20)
+#define MAX_SYMBOLS (2 << 20)
 #define MAX_NAMES_BYTES (512 << 20)
 #define MAX_DYNAMIC_BYTES (64 << 10)
 #define MAX_HASH_CHAIN 256
@@ -18,8 +18,9 @@ struct Symtab {
     uint64_t offset, count;
     Extent names;            /* in the file */
     uint64_t gnu_hash, hash; /* addresses; 0 if absent */
-    /* Keys, sorted: the function's distance from `base` above its index in the table. NULL until needed. */
+    /* Sorted keys: the function's distance from `base` above its index in the table. Empty until needed. */
     GArray *functions;
+    bool is_indexed; /* by this table, not by a twin */
     uint64_t base;
 };
 
@@ -38,6 +39,9 @@ static Symtab *symtab_new(const ElfFile *file, uint64_t offset, uint64_t size, E
     if (offset > file->size || names.address > file->size)
         return NULL;
     Symtab *table = g_new0(Symtab, 1);
+    const Elf64_Phdr *first = elf_file_segment(file, PT_LOAD);
+    table->base = first ? first->p_vaddr : 0;
+    table->functions = g_array_new(false, false, sizeof(uint64_t));
     table->file = file;
     table->offset = offset;
     table->count = MIN(MIN(size, file->size - offset) / entry_size(file), MAX_SYMBOLS);
@@ -139,13 +143,29 @@ void symtab_free(Symtab *table)
 {
     if (!table)
         return;
-    g_clear_pointer(&table->functions, g_array_unref);
+    g_array_unref(table->functions);
     g_free(table);
 }
 
 size_t symtab_index_bytes(const Symtab *table)
 {
-    return table && table->functions ? table->functions->len * sizeof(uint64_t) : 0;
+    return table && table->is_indexed ? table->functions->len * sizeof(uint64_t) : 0;
+}
+
+void symtab_share_index(Symtab *table, const Symtab *twin)
+{
+    if (!table || !twin || table->offset != twin->offset || table->count != twin->count)
+        return;
+    g_array_unref(table->functions);
+    table->functions = g_array_ref(twin->functions);
+}
+
+void symtab_give_up_index(Symtab *table)
+{
+    if (!symtab_index_bytes(table))
+        return;
+    g_array_unref(table->functions);
+    table->functions = g_array_new(false, false, sizeof(uint64_t));
 }
 
 static bool read_entries(const Symtab *table, uint64_t first, size_t count, Elf64_Sym *entries)
@@ -237,9 +257,8 @@ bool symtab_find_name(const Symtab *table, const char *name, Symbol *symbol)
 /* The high half of the symbol's key; false leaves the symbol out. */
 typedef bool (*KeyMaker)(const Symtab *table, const Elf64_Sym *entry, uint32_t *high);
 
-static GArray *collect_keys(const Symtab *table, KeyMaker make_key)
+static void collect_keys(const Symtab *table, KeyMaker make_key, GArray *keys)
 {
-    GArray *keys = g_array_new(false, false, sizeof(uint64_t));
     g_autofree Elf64_Sym *entries = g_new(Elf64_Sym, SYMBOLS_PER_READ);
     for (uint64_t first = 0; first < table->count; first += SYMBOLS_PER_READ) {
         size_t count = MIN(table->count - first, SYMBOLS_PER_READ);
@@ -253,7 +272,6 @@ static GArray *collect_keys(const Symtab *table, KeyMaker make_key)
             }
         }
     }
-    return keys;
 }
 
 /* A radix sort by the high halves: a fifth of qsort's time, which counts while a new process is unnamed. */
@@ -286,9 +304,8 @@ static bool function_key(const Symtab *table, const Elf64_Sym *entry, uint32_t *
 
 static void build_index(Symtab *table)
 {
-    const Elf64_Phdr *first = elf_file_segment(table->file, PT_LOAD);
-    table->base = first ? first->p_vaddr : 0;
-    table->functions = collect_keys(table, function_key);
+    table->is_indexed = true;
+    collect_keys(table, function_key, table->functions);
     sort_keys(table->functions);
 }
 
@@ -322,7 +339,7 @@ static size_t count_up_to(const Symtab *table, uint64_t address)
 
 bool symtab_find_function(Symtab *table, uint64_t address, Symbol *symbol)
 {
-    if (!table->functions)
+    if (table->functions->len == 0 && !table->is_indexed)
         build_index(table);
     if (address - table->base > UINT32_MAX)
         return false;
@@ -364,7 +381,8 @@ static bool has_any_prefix(const char *name, const char *const *prefixes)
 /* Takes the symbols in the order of their names' places, so that the names are read once, by the window. */
 void symtab_visit(const Symtab *table, const char *const *prefixes, SymtabVisitor visit, void *context)
 {
-    g_autoptr(GArray) keys = collect_keys(table, name_key);
+    g_autoptr(GArray) keys = g_array_new(false, false, sizeof(uint64_t));
+    collect_keys(table, name_key, keys);
     sort_keys(keys);
     g_autofree char *text = g_malloc(NAMES_WINDOW + SYMBOL_NAME_SIZE + 1);
     Extent window = {0};

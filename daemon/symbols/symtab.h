@@ -29,4 +29,9 @@ typedef void (*SymtabVisitor)(void *context, const Symbol *symbol);
 /* Visits the defined symbols whose names have one of the prefixes, a NULL-terminated list. */
 void symtab_visit(const Symtab *table, const char *const *prefixes, SymtabVisitor visit, void *context);
 
+/* These three accept NULL. */
 size_t symtab_index_bytes(const Symtab *table);
+/* For a new table whose file has the same contents as `twin`'s: one index will serve both. */
+void symtab_share_index(Symtab *table, const Symtab *twin);
+/* From now on, no function is found. */
+void symtab_give_up_index(Symtab *table);

@@ -3,7 +3,7 @@ import os
 import shutil
 
 import pytest
-from harness import compile_c, run, runtime
+from harness import compile_c, run, runtime, wait_for
 
 SPINNER = """
 #include <stdlib.h>
@@ -52,15 +52,21 @@ def test_a_program_overwritten_between_runs_has_its_new_names(recorder, tmp_path
         assert_spins_in(recorder.record(tmp_path / "p", 0.3), name)
 
 
-def test_a_program_on_overlayfs_is_named(recorder, tmp_path):
+def test_containers_of_one_overlayfs_image_are_named(recorder, tmp_path):
     for folder in ("lower", "memory", "merged"):
         (tmp_path / folder).mkdir()
     spinner(tmp_path / "lower/p", "layered")
-    stacks = recorder.record("unshare", "--mount", "sh", "-ec", """
+    container = """
         mount -t tmpfs tmpfs memory; mkdir memory/upper memory/work
         mount -t overlay overlay -o lowerdir=lower,upperdir=memory/upper,workdir=memory/work merged
-        exec merged/p 0.5""", cwd=tmp_path)
-    assert_spins_in(stacks, "layered")
+        exec merged/p 0.4"""
+    stacks = recorder.record("sh", "-ec", 'unshare --mount sh -ec "$0" & unshare --mount sh -ec "$0"; wait', container,
+                             cwd=tmp_path)
+    assert_spins_in(stacks.where("^p;"), "layered")
+
+    def open_files():
+        return run("find", f"/proc/{recorder.pid}/fd", "-lname", "*/p", "-printf", "%l ", check=False).stdout.split()
+    wait_for(lambda: not {"/p", f"{tmp_path}/merged/p"} & set(open_files()), "profd to let go of the mounts")
 
 
 def strip_with_link(folder):

@@ -235,19 +235,19 @@ TEST(holes_and_endless_lines_are_passed_over)
     assert_int_equal(strlen(name_in(world->symbols, 0x100, moment)), FRAME_MAX_TEXT);
 }
 
-TEST(a_huge_backlog_is_worked_off_in_stretches)
+TEST(a_huge_backlog_gives_its_latest_lines_at_once_and_the_rest_in_time)
 {
-    g_autoptr(GString) lines = g_string_new(NULL);
-    for (int i = 0; lines->len < 24 << 20; i++)
+    g_autoptr(GString) lines = g_string_new("1000000 10 earliest\n");
+    for (int i = 0; lines->len < 32 << 20; i++)
         g_string_append_printf(lines, "%x 100 an earlier function of the same address %d\n", i % 999 * 256,
                                i);
     append(*state, lines->str);
     JitMoment moment = append(*state, "100 100 latest\n");
-    const char *name;
-    for (int tries = 0; !*(name = name_in(((World *)*state)->symbols, 0x100, moment)) && tries < 5000;
-         tries++)
+    assert_name(0x100, moment, "latest");
+    for (int tries = 0; !*name_in(((World *)*state)->symbols, 0x1000000, moment) && tries < 5000; tries++)
         g_usleep(10 * 1000);
-    assert_string_equal(name, "latest");
+    assert_name(0x1000000, moment, "earliest");
+    assert_name(0x100, moment, "latest");
 }
 
 /* Against a map that keeps every byte's owner. */
@@ -277,6 +277,19 @@ TEST(random_pieces_end_those_that_they_meet)
         assert_int_equal(piece ? piece->born : 0, owners[probe] % GAP);
     }
     assert_in_range(code_map_count(map), 1, SPACE / 4);
+}
+
+TEST(a_map_full_of_bytecode_keeps_the_code_near_samples)
+{
+    World *world = *state;
+    g_autoptr(CodeMap) map = code_map_new();
+    Frame *frame = frame_table_intern(world->frames, &(FrameInfo){.name = "hot"});
+    code_map_add(map, (CodePiece){.start = 0x1000, .size = 1, .frame = frame_ref(frame), .is_named = true});
+    code_map_add(map, (CodePiece){.start = 0x2000, .size = 1});
+    for (uint64_t i = 0; i < 2 * CODE_MAP_MAX_PIECES; i++)
+        code_map_add(map, (CodePiece){.start = UINT32_MAX + i, .size = 1, .born = i});
+    assert_non_null(code_map_find(map, 0x2000));
+    assert_null(code_map_find(map, UINT32_MAX));
 }
 
 TEST(a_full_map_keeps_the_newest_and_the_sampled)
@@ -313,8 +326,9 @@ int main(void)
         CASE(a_stale_map_that_python_has_already_added_to_gives_only_python_s_names),
         CASE(a_child_keeps_the_names_of_the_moment_it_was_forked),
         CASE(holes_and_endless_lines_are_passed_over),
-        CASE(a_huge_backlog_is_worked_off_in_stretches),
+        CASE(a_huge_backlog_gives_its_latest_lines_at_once_and_the_rest_in_time),
         CASE(random_pieces_end_those_that_they_meet),
+        CASE(a_map_full_of_bytecode_keeps_the_code_near_samples),
         CASE(a_full_map_keeps_the_newest_and_the_sampled),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
