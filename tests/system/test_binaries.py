@@ -60,18 +60,19 @@ def test_containers_of_one_overlayfs_image_are_named(recorder, tmp_path):
         mount -t tmpfs tmpfs memory; mkdir memory/upper memory/work
         mount -t overlay overlay -o lowerdir=lower,upperdir=memory/upper,workdir=memory/work merged
         exec merged/p 0.4"""
-    stacks = recorder.record("sh", "-ec", 'unshare --mount sh -ec "$0" & unshare --mount sh -ec "$0"; wait', container,
-                             cwd=tmp_path)
+    stacks = recorder.record("sh", "-ec", 'unshare --mount sh -ec "$0" & unshare --mount sh -ec "$0"; wait',
+                             container, cwd=tmp_path)
     assert_spins_in(stacks.where("^p;"), "layered")
 
     def open_files():
-        return run("find", f"/proc/{recorder.pid}/fd", "-lname", "*/p", "-printf", "%l ", check=False).stdout.split()
+        return run("find", f"/proc/{recorder.pid}/fd", "-printf", "%l ", check=False).stdout.split()
     wait_for(lambda: not {"/p", f"{tmp_path}/merged/p"} & set(open_files()), "profd to let go of the mounts")
 
 
 def strip_with_link(folder):
     spinner(folder / "full", "spin", "-g")
-    run("sh", "-ec", "objcopy --only-keep-debug full p.debug; objcopy -S --add-gnu-debuglink=p.debug full p", cwd=folder)
+    run("objcopy", "--only-keep-debug", "full", "p.debug", cwd=folder)
+    run("objcopy", "-S", "--add-gnu-debuglink=p.debug", "full", "p", cwd=folder)
     return folder / "p"
 
 
@@ -80,7 +81,8 @@ def test_a_debug_file_is_found_by_build_id_in_the_process_s_own_root(recorder, t
     build_id = run("readelf", "-n", program).stdout.split("Build ID: ")[1].split()[0]
     folder = f"/usr/lib/debug/.build-id/{build_id[:2]}"
     stacks = recorder.record("unshare", "--mount", "sh", "-ec", f"""
-        mkdir memory; mount -t tmpfs tmpfs memory; mkdir -p memory{folder}; mv p.debug memory{folder}/{build_id[2:]}.debug
+        mkdir memory; mount -t tmpfs tmpfs memory; mkdir -p memory{folder}
+        mv p.debug memory{folder}/{build_id[2:]}.debug
         mount -t overlay overlay -o lowerdir=memory/usr/lib:/usr/lib /usr/lib
         exec ./p 0.5""", cwd=tmp_path)
     assert_spins_in(stacks, "spin")
@@ -100,7 +102,8 @@ def test_cpp_is_demangled(recorder, tmp_path):
     source.write_text("""
         #include <ctime>
         namespace shop { template <class T> struct Cart {
-            __attribute__((noinline)) static void total(T limit, const char *) { for (volatile T i = 0; i < limit; i = i + 1); }
+            __attribute__((noinline)) static void total(T limit, const char *)
+            { for (volatile T i = 0; i < limit; i = i + 1); }
         }; }
         int main() { while (clock() < CLOCKS_PER_SEC / 3) shop::Cart<int>::total(1000000, ""); }""")
     stacks = recorder.record(compile_c(source, tmp_path / "p", compiler="g++"))
@@ -111,8 +114,11 @@ def test_the_kernel_and_the_vdso_are_named(recorder, tmp_path):
     program = compile_c("""
         #include <time.h>
         #include <unistd.h>
-        int main(void) { while (clock() < CLOCKS_PER_SEC) for (int i = 0; i < 1000; i++) { getppid(); for (int j = 0; j < 50; j++) time(0); } }""",
-                        tmp_path / "p")
+        int main(void)
+        {
+            while (clock() < CLOCKS_PER_SEC)
+                for (int i = 0; i < 50000; i++) i % 50 ? time(0) : getppid();
+        }""", tmp_path / "p")
     stacks = recorder.record(program)
     assert stacks.share(r";getppid;.*do_syscall_64_\[k\]") > 0.02, stacks
     assert stacks.share(r";main;time(@plt)?$") > 0.02, stacks
@@ -120,7 +126,7 @@ def test_the_kernel_and_the_vdso_are_named(recorder, tmp_path):
 
 
 @pytest.mark.matrix
-@pytest.mark.parametrize("flags", [[], ["-ldflags=-s -w"], ["-ldflags=-s -w", "-buildmode=pie"]], ids=" ".join)
+@pytest.mark.parametrize("flags", [[], ["-ldflags=-s"], ["-ldflags=-s", "-buildmode=pie"]], ids=" ".join)
 def test_go_is_named_even_when_stripped(recorder, tmp_path_factory, tmp_path, flags):
     (tmp_path / "p.go").write_text("""
         package main

@@ -3,9 +3,10 @@ import re
 import shutil
 import subprocess
 from collections import Counter
+from pathlib import Path
 
 import pytest
-from harness import ROOT, compile_c, need, run, wait_for
+from harness import ROOT, compile_c, let_burn, need, run, runtime, wait_for
 
 UNKNOWN = "[unknown]"
 # Each program has a /tmp of its own, like a service with PrivateTmp, so that no map is left behind.
@@ -59,11 +60,12 @@ def test_functions_that_node_makes_and_drops_keep_their_own_names(recorder):
         function callEven(f) { return f(); }
         function callOdd(f) { return f(); }
         for (let i = 0; process.cpuUsage().user < 2e6; i++) {
-            for (let j = 0; j < 20; j++) i % 2 ? callOdd(make(`odd${i}_${j}`)) : callEven(make(`even${i}_${j}`));
+            for (let j = 0; j < 20; j++)
+                i % 2 ? callOdd(make(`odd${i}_${j}`)) : callEven(make(`even${i}_${j}`));
             gc();
         }"""
-    stacks = recorder.record(*PRIVATE_TMP, need("node"), *V8_FLAGS, "--expose-gc", "--no-opt", "--no-sparkplug",
-                             "-e", script, options=["--no-introspect"])
+    stacks = recorder.record(*PRIVATE_TMP, need("node"), *V8_FLAGS, "--expose-gc", "--no-opt",
+                             "--no-sparkplug", "-e", script, options=["--no-introspect"])
     called = stacks.where(r";call(Even|Odd) [^;]*;(even|odd|\[unknown)")
     assert called.total > 200, stacks
     assert called.share(r";callEven [^;]*;odd|;callOdd [^;]*;even") == 0, called
@@ -71,7 +73,8 @@ def test_functions_that_node_makes_and_drops_keep_their_own_names(recorder):
 
 
 def test_a_torn_line_counts_once_it_is_whole(recorder, jit):
-    stacks = record_steps(recorder, jit, 'printf "$CODE 10 hal" > $MAP', "first", "echo ves >> $MAP", "second")
+    stacks = record_steps(recorder, jit, 'printf "$CODE 10 hal" > $MAP', "first",
+                          "echo ves >> $MAP", "second")
     assert set(names_under(stacks, "run_first")) <= {UNKNOWN, "halves"}
     assert_named(stacks, "run_second", "halves")
 
@@ -84,7 +87,8 @@ def test_numbers_may_be_spelled_in_any_usual_way(recorder, jit):
 
 
 def test_a_map_rewritten_to_the_same_size_gives_the_new_names(recorder, jit):
-    stacks = record_steps(recorder, jit, publish("one"), "first", "sleep 0.05", 'echo "$CODE 10 two" > $MAP', "second")
+    stacks = record_steps(recorder, jit, publish("one"), "first", "sleep 0.05",
+                          'echo "$CODE 10 two" > $MAP', "second")
     assert_named(stacks, "run_first", "one", at_least=0)
     assert_named(stacks, "run_second", "two", at_least=0.8)
 
@@ -109,7 +113,8 @@ def test_a_forked_child_s_inherited_code_is_named(recorder, jit):
 
 
 def test_code_in_a_memfd_is_named(recorder, jit):
-    assert_named(record_steps(recorder, jit, publish("one"), "first", env={"IN_MEMFD": "1"}), "run_first", "one")
+    stacks = record_steps(recorder, jit, publish("one"), "first", env={"IN_MEMFD": "1"})
+    assert_named(stacks, "run_first", "one")
 
 
 def test_a_container_is_named_up_to_its_last_sample(recorder, jit):
@@ -127,16 +132,19 @@ def test_a_chroot_is_named_from_its_own_files(recorder, jit, tmp_path):
     shutil.copy(need("sh"), tmp_path / "bin/sh")
     shutil.copy(jit, tmp_path)
     # The link is absolute, so it means something else outside the root.
-    stacks = recorder.record("sh", "-c", f"ln -s /names {tmp_path}/tmp/perf-$$.map; exec chroot {tmp_path} /jit \"$@\"", "-",
-                             publish("inside"), "first")
+    stacks = recorder.record("sh", "-c", 'ln -s /names tmp/perf-$$.map; exec chroot . /jit "$0" first',
+                             publish("inside"), cwd=tmp_path)
     assert_named(stacks, "run_first", "inside")
 
 
+SECRET = 'echo "$CODE 10 secret" >'
+
+
 @pytest.mark.parametrize("plant", [
-    pytest.param('echo "$CODE 10 secret" > file; chmod 600 file; ln -s file $MAP', id="link to a root-only file"),
-    pytest.param('mkdir -m 700 dir; echo "$CODE 10 secret" > dir/file; ln -s dir/file $MAP', id="root-only folder"),
-    pytest.param(f"{publish('secret')}; chown 12345 $MAP", id="another user's file"),
-    pytest.param('echo "$CODE 10 secret" > file; ln -s file $MAP; chown -h 12345 $MAP', id="another user's link"),
+    pytest.param(f"{SECRET} file; chmod 600 file; ln -s file $MAP", id="link to a root-only file"),
+    pytest.param(f"mkdir -m 700 dir; {SECRET} dir/file; ln -s dir/file $MAP", id="root-only folder"),
+    pytest.param(f"{SECRET} $MAP; chown 12345 $MAP", id="another user's file"),
+    pytest.param(f"{SECRET} file; ln -s file $MAP; chown -h 12345 $MAP", id="another user's link"),
     pytest.param("mkfifo -m 666 $MAP", id="FIFO"),
     pytest.param("ln -s /dev/zero $MAP", id="device"),
     pytest.param("truncate -s 100G $MAP", id="sparse file"),
@@ -158,7 +166,7 @@ def figure(pid, file, key):
 
 def test_a_growing_map_is_read_once_and_not_kept(start_daemon, spawn, jit):
     megabytes, rounds = 12, 8
-    grow = f"seq -f '1000 100 {'superseded ' * 10}%.0f' 1 999999 | head -c {megabytes}M >> $MAP; echo >> $MAP"
+    grow = f"(seq -f '1000 100 {'superseded ' * 10}%.0f' 999999 | head -c {megabytes}M; echo) >> $MAP"
     daemon = start_daemon("--hz", 499)
     process = spawn(*PRIVATE_TMP, jit, publish("one"), "first", "first", "echo; read go",
                     *[grow, "first"] * rounds, publish("two"), *["second"] * 1000,
@@ -168,7 +176,7 @@ def test_a_growing_map_is_read_once_and_not_kept(start_daemon, spawn, jit):
     read_before, memory_before = figure(daemon.pid, "io", "rchar"), figure(daemon.pid, "status", "RssAnon")
     process.stdin.write(b"\n")
     process.stdin.flush()
-    wait_for(lambda: daemon.export("--pid", process.pid).where("run_second;two").total, "the last line's name")
+    wait_for(lambda: daemon.export("--pid", process.pid).where("run_second;two").total, "the last name")
 
     written = megabytes * rounds << 20
     assert figure(daemon.pid, "io", "rchar") - read_before < 2 * written
@@ -185,3 +193,55 @@ def test_node_s_jitdump_names_its_functions(recorder):
     stacks = recorder.record(*PRIVATE_TMP, need("node"), "--perf-prof", "--interpreted-frames-native-stack",
                              "--no-opt", "--no-sparkplug", "-e", script, options=["--no-introspect"])
     assert stacks.self_share(r"^hot ") > 0.25, stacks
+
+
+@pytest.mark.parametrize("spoil, name", [
+    pytest.param("true", "dumped", id="sound"),
+    pytest.param("truncate -s -3 jit-1.dump", UNKNOWN, id="cut inside the record"),
+    pytest.param("truncate -s 100G jit-1.dump", "dumped", id="sparse file"),
+    pytest.param("chown 12345 jit-1.dump", UNKNOWN, id="another user's file"),
+    pytest.param("chmod 600 jit-1.dump", UNKNOWN, id="root-only file"),
+])
+def test_a_jitdump_counts_as_far_as_it_is_whole_and_the_user_s(recorder, jit, spoil, name):
+    stacks = record_steps(recorder, jit, "dump", spoil, "nobody", "map", "first")
+    assert_named(stacks, "run_first", name)
+
+
+def test_jcmd_s_second_map_replaces_its_first(recorder, spawn, tmp_path):
+    (tmp_path / "Two.java").write_text("""
+        public class Two {
+            static volatile long sum;
+            static void early() { for (int i = 0; i < 100000; i++) sum += i; }
+            static void late() { for (int i = 0; i < 100000; i++) sum -= i; }
+            public static void main(String[] words) throws Exception {
+                while (System.in.available() == 0) early();
+                for (;;) late();
+            }
+        }""")
+    run(need("javac"), "Two.java", cwd=tmp_path)
+    java = spawn(need("java"), "-XX:+PreserveFramePointer", "-XX:-Inline", "-XX:TieredStopAtLevel=1", "Two",
+                 cwd=tmp_path, stdin=subprocess.PIPE, bufsize=0)
+    try:
+        for method in ("early", "late"):
+            let_burn(java.pid, 0.7)
+            run(need("jcmd"), java.pid, "Compiler.perfmap")
+            stacks = recorder.record_pid(java.pid, 1, options=["--no-introspect"])
+            assert stacks.self_share(rf"^Two\.{method}$") > 0.7, stacks
+            java.stdin.write(b"next")
+    finally:
+        Path(f"/tmp/perf-{java.pid}.map").unlink(missing_ok=True)
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize("python", ["python-3.12", "python-3.14"])
+def test_a_python_child_s_inherited_frames_are_named(recorder, python):
+    script = """if True:
+        import os, time
+        def in_child():
+            while time.process_time() < 0.5: sum(range(10000))
+        def forking():
+            os.wait() if os.fork() else in_child()
+        forking()"""
+    stacks = recorder.record("unshare", "--mount", "sh", "-ec", 'mount -t tmpfs tmpfs /tmp; exec "$@"', "-",
+                             runtime(python), "-X", "perf", "-c", script, options=["--no-introspect"])
+    assert stacks.share(r";<module> .*;forking .*;in_child ") > 0.7, stacks
