@@ -30,10 +30,11 @@ static char *read_program(Target *target, const char *executable)
     g_autofree char *cmdline =
         cmdline_has_script(path) ? target_read_proc(target, "cmdline", MAX_PROC_FILE, &size) : NULL;
     const char *script = cmdline ? cmdline_find_script(cmdline, size) : NULL;
-    g_autofree char *folder = NULL;
-    if (script && (strcmp(script, ".") == 0 || strcmp(script, "./") == 0))
-        script = folder = target_read_link(target, "cwd");
-    return script ? copy_name(script) : g_steal_pointer(&path);
+    if (!script)
+        return g_steal_pointer(&path);
+    bool is_here = strcmp(script, ".") == 0 || strcmp(script, "./") == 0;
+    g_autofree char *folder = is_here ? target_read_link(target, "cwd") : NULL;
+    return copy_name(folder ? folder : script);
 }
 
 static const char *find_variable(const char *environment, size_t size, const char *prefix)

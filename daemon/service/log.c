@@ -36,7 +36,7 @@ static void write_line(int priority, const char *message)
 
 static bool admit(void)
 {
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&logger.lock);
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&logger.lock);
     int64_t now_us = g_get_monotonic_time();
     if (now_us >= logger.interval_end_us) {
         logger.interval_end_us = now_us + LOG_INTERVAL_SECONDS * G_TIME_SPAN_SECOND;

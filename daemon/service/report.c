@@ -105,7 +105,7 @@ json_t *report_status(State *state)
         "cut", counters.groups[COUNTER_CUT],
         "counters", counters.groups[COUNTER_INFO],
         "cpu_seconds", cpu_seconds(RUSAGE_SELF) + cpu_seconds(RUSAGE_CHILDREN),
-        "memory_bytes", (json_int_t)(resident_bytes() + counters.bpf_map_bytes),
+        "memory_bytes", (json_int_t)resident_bytes() + (json_int_t)counters.bpf_map_bytes,
         "store",
             "bytes", (json_int_t)store.bytes,
             "max_bytes", (json_int_t)config->max_store_bytes,
