@@ -200,9 +200,9 @@ TEST(a_release_or_a_layout_that_is_not_known_is_refused)
         uint64_t at, value;
         const char *message;
     } cases[] = {
-        {0x400, 0x031000f0, "3.16.0 is none of them"},
-        {0x400, 0x030d00a3, "3.13.0 is none of them"},
-        {0x400, 0x030a00f0, "3.10.0 is none of them"},
+        {0x400, 0x031000f0, "3.16.0 is not a release"},
+        {0x400, 0x030d00a3, "3.13.0 is not a release"},
+        {0x400, 0x030a00f0, "3.10.0 is not a release"},
         {0, 0, "unknown way"},
         {0x440 + 32, 216, "unknown way"},
         {248, 4000, "unknown way"},

@@ -182,16 +182,13 @@ bool python_layout_read(PythonLayout *layout, const Memory *image, const PythonS
 
     *layout = (PythonLayout){0};
     if (!symbols->version || !memory_read(image, symbols->version, &version, sizeof version))
-        return error_set(error, "this CPython is older than 3.11; use 3.11 to 3.15");
+        return error_set(error, "this CPython is older than 3.11");
     g_snprintf(layout->version, sizeof layout->version, "%u.%u.%u", version.major, version.minor,
                version.micro);
 
     size_t column = (size_t)version.minor - releases[0].minor;
     if (version.major != 3 || column >= RELEASES || version.level < FIRST_FROZEN_LEVEL)
-        return error_set(error,
-                         "profd reads the releases of CPython 3.11 to 3.15, and this %s is none of them; "
-                         "start it with -X perf",
-                         layout->version);
+        return error_set(error, "CPython %s is not a release that profd knows", layout->version);
 
     const Release *release = &releases[column];
     uint16_t at[FIELDS];
@@ -206,9 +203,7 @@ bool python_layout_read(PythonLayout *layout, const Memory *image, const PythonS
     if (layout->free_threaded)
         g_strlcat(layout->version, "t", sizeof layout->version);
     if (!known || !walker_reaches(&layout->walk) || !code_size_agrees(layout, image, symbols->code_type))
-        return error_set(error,
-                         "this build of CPython %s lays out its objects in an unknown way; use a standard "
-                         "build, or from 3.12 start it with -X perf",
+        return error_set(error, "this build of CPython %s lays out its objects in an unknown way",
                          layout->version);
     return true;
 }
