@@ -176,4 +176,6 @@ def subinterpreter():
 
 for shape in sys.argv[2:]:
     globals()[shape]()
+if "perf" in sys._xoptions:
+    os.unlink(f"/tmp/perf-{os.getpid()}.map")
 os._exit(0)
