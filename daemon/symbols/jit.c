@@ -155,7 +155,7 @@ static void seek_map_for(JitSymbols *symbols, JitMoment moment)
         return;
     /* A child's first lines must be seen before its parent's names are used for the same addresses. */
     bool inherits = symbols->parent && jit_symbols_source(symbols->parent);
-    uint64_t pause_ns = symbols->misses >= EAGER_LOOKS ? POLL_NS : inherits ? 0 : RETRY_NS;
+    uint64_t pause_ns = inherits ? 0 : symbols->misses < EAGER_LOOKS ? RETRY_NS : POLL_NS;
     if (symbols->misses && (uint64_t)clock_now_ns(CLOCK_MONOTONIC) < symbols->sought_ns + pause_ns)
         return;
     seek_map(symbols);

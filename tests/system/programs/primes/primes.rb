@@ -15,4 +15,4 @@ class Primes
 end
 
 finish = Time.now + ARGV[0].to_f
-Primes.new.count_primes(20_000) while Time.now < finish
+Primes.new.count_primes(500_000) while Time.now < finish
