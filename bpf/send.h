@@ -71,8 +71,10 @@ __attribute__((noinline)) int send_sample(struct workspace *s)
     if (!s)
         return 0;
     __u64 waiting = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
-    if (waiting > ring_size / 2 && s->user.stack_size > SHORT_STACK_COPY)
-        s->user.stack_size = waiting > ring_size / 4 * 3 ? 0 : SHORT_STACK_COPY;
+    if (waiting > ring_size / 4 * 3)
+        s->user.stack_size = 0;
+    else if (waiting > ring_size / 2 && s->user.stack_size > SHORT_STACK_COPY)
+        s->user.stack_size = SHORT_STACK_COPY;
 
     __u64 head = sizeof s->record + s->record.kernel_depth * sizeof s->kernel[0];
     __u64 user = (s->record.flags & RECORD_USER) / RECORD_USER * sizeof s->user;

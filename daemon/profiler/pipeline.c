@@ -34,11 +34,50 @@ void pipeline_clear(Pipeline *pipeline)
     g_clear_pointer(&pipeline->world.binaries, binary_cache_free);
 }
 
+static void add_listed_mapping(void *context, const MappedFile *file)
+{
+    Subject *subject = context;
+    Maps *maps = &subject->process->maps;
+    const Mapping *known = maps_find(maps, file->start);
+    if (known && known->file.inode == file->inode && known->file.end >= file->end &&
+        known->file.start - known->file.offset == file->start - file->offset)
+        return;
+    Mapping *mapping = maps_add(maps, file);
+    if (mapping)
+        subject_add_mapping(subject, mapping);
+}
+
+static void read_maps(Pipeline *pipeline, Subject *subject, uint64_t time_ns)
+{
+    Process *process = subject->process;
+    g_autofree char *text = target_read_proc(process->target, "maps", MAX_MAPS_TEXT, NULL);
+    if (text && !capture_foresees_replacement(pipeline->capture, process->pid))
+        maps_parse(text, add_listed_mapping, subject);
+    process->maps_are_whole = true;
+    subject->maps_read_ns = time_ns;
+}
+
+/* Readies a process's mappings and files for a sample with a user stack. */
+static void look_inside(Pipeline *pipeline, Subject *subject, const RawSample *sample)
+{
+    Process *process = subject->process;
+    /* Code can also appear without an event: mremap sends none. */
+    if (!process->maps_are_whole || (!maps_find(&process->maps, sample->user->top.pc) &&
+                                     sample->head->time_ns > subject->maps_read_ns + CLOCK_SECOND))
+        read_maps(pipeline, subject, sample->head->time_ns);
+    if (!subject->is_open)
+        subject_open_mappings(subject);
+}
+
 static void settle_registration(Pipeline *pipeline, Subject *subject)
 {
     Origin *origin = process_table_origin(pipeline->processes, subject->process);
     bool registered =
         pipeline->is_registered(pipeline->registration_context, origin, subject->runtime_class != NULL);
+    /* Whether it holds a runtime takes a look at its files, which the next sample will bring. */
+    bool is_undecided = !registered && !subject->is_open &&
+                        pipeline->is_registered(pipeline->registration_context, origin, true);
+    registered |= is_undecided;
     subject->is_stale |= registered != subject->registered;
     subject->registered = registered;
     subject->registration_is_settled = true;
@@ -89,30 +128,6 @@ static bool on_event(void *context, const ProcessEvent *event)
     return pressing;
 }
 
-static void add_listed_mapping(void *context, const MappedFile *file)
-{
-    Subject *subject = context;
-    Maps *maps = &subject->process->maps;
-    const Mapping *known = maps_find(maps, file->start);
-    if (known && known->file.inode == file->inode && known->file.end >= file->end &&
-        known->file.start - known->file.offset == file->start - file->offset)
-        return;
-    Mapping *mapping = maps_add(maps, file);
-    if (mapping)
-        subject_add_mapping(subject, mapping);
-}
-
-static void read_maps(Pipeline *pipeline, Subject *subject, uint64_t time_ns)
-{
-    Process *process = subject->process;
-    size_t size = 0;
-    g_autofree char *text = target_read_proc(process->target, "maps", MAX_MAPS_TEXT, &size);
-    if (text && !capture_foresees_replacement(pipeline->capture, process->pid))
-        maps_parse(text, add_listed_mapping, subject);
-    process->maps_are_whole = true;
-    subject->maps_read_ns = time_ns;
-}
-
 /* An exec or a fork has gone unheard. */
 static bool is_misknown(const Process *process, const RawSample *sample)
 {
@@ -129,15 +144,12 @@ static Subject *subject_for(Pipeline *pipeline, const RawSample *sample)
     if (!process->comm[0])
         memcpy(process->comm, head->thread, sizeof process->comm);
     Subject *subject = subject_of(pipeline, process);
-
-    /* Code can also appear without an event: mremap sends none. */
-    if (sample->user && (!process->maps_are_whole || (!maps_find(&process->maps, sample->user->top.pc) &&
-                                                      head->time_ns > subject->maps_read_ns + CLOCK_SECOND)))
-        read_maps(pipeline, subject, head->time_ns);
-    if (!subject->image && !(head->flags & RECORD_IN_EXEC)) {
+    if (!subject->image && !(head->flags & RECORD_IN_EXEC))
         subject->image = head->image;
-        subject_open_mappings(subject);
-    }
+    if (!subject->registration_is_settled)
+        settle_registration(pipeline, subject);
+    if (sample->user && (subject->registered || process->recorded))
+        look_inside(pipeline, subject, sample);
     if (!subject->registration_is_settled)
         settle_registration(pipeline, subject);
     return subject;

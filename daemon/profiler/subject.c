@@ -86,13 +86,15 @@ static void open_mapping(Subject *subject, Mapping *mapping)
 void subject_open_mappings(Subject *subject)
 {
     const Maps *maps = &subject->process->maps;
+    subject->is_open = true;
+    subject->registration_is_settled = false;
     for (guint i = 0; i < maps->mappings->len; i++)
         open_mapping(subject, maps_at(maps, i));
 }
 
 bool subject_add_mapping(Subject *subject, Mapping *mapping)
 {
-    if (!subject->image)
+    if (!subject->is_open)
         return false;
     open_mapping(subject, mapping);
     uint32_t file = mapping->binary ? binary_id(mapping->binary) : 0;

@@ -18,6 +18,7 @@ typedef struct {
     const SubjectWorld *world;
     Process *process;
     uint32_t image; /* the kernel's name for it; 0 until its first sample */
+    bool is_open;   /* its files are opened as they are mapped */
     bool registered;
     bool registration_is_settled;
 
