@@ -250,6 +250,7 @@ Blob *blob_parse(uint8_t *bytes, size_t size)
 {
     g_autoptr(Blob) blob = g_new(Blob, 1);
     blob->bytes = bytes;
+    blob->size = size;
     blob->series = g_array_new(FALSE, FALSE, sizeof(Series));
     blob->frames = g_array_new(FALSE, FALSE, sizeof(StoredFrame));
     Cursor in = cursor_over(bytes, size);
@@ -277,6 +278,11 @@ Blob *blob_open(ZSTD_DCtx *zstd, const void *data, size_t size)
     if (ZSTD_decompressDCtx(zstd, bytes, raw_size, data, size) != raw_size)
         return NULL;
     return blob_parse(g_steal_pointer(&bytes), raw_size);
+}
+
+Blob *blob_open_bytes(ZSTD_DCtx *zstd, GBytes *bytes)
+{
+    return blob_open(zstd, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
 }
 
 void blob_free(Blob *blob)

@@ -82,12 +82,14 @@ typedef struct {
 
 typedef struct {
     uint8_t *bytes;
+    size_t size;
     GArray *series; /* Series */
     GArray *frames; /* StoredFrame */
 } Blob;
 
-/* Both give NULL for damaged bytes. blob_parse() takes them uncompressed, and owns them. */
+/* These give NULL for damaged bytes. blob_parse() takes them uncompressed, and owns them. */
 Blob *blob_open(ZSTD_DCtx *zstd, const void *data, size_t size);
+Blob *blob_open_bytes(ZSTD_DCtx *zstd, GBytes *bytes);
 Blob *blob_parse(uint8_t *bytes, size_t size);
 void blob_free(Blob *blob);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Blob, blob_free)

@@ -113,8 +113,7 @@ static void search_all(Search *search)
         Window window = window_of_pack(pack, part);
         GBytes *bytes = pack->parts[part];
         if (bytes && overlaps(search->asked, window.since_ns, window.until_ns))
-            read_window(search, &window,
-                        blob_open(search->zstd, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes)));
+            read_window(search, &window, blob_open_bytes(search->zstd, bytes));
     }
 }
 

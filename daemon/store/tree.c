@@ -10,6 +10,7 @@
 typedef struct {
     uint32_t start; /* in Tree.frames */
     uint32_t length;
+    uint32_t first; /* a copy, so that a search touches edges alone */
     uint32_t child;
     uint32_t sibling[2];
     uint32_t total; /* samples here and below; saturates */
@@ -53,7 +54,7 @@ static uint32_t *find_link(const Tree *tree, Edge *parent, uint32_t frame)
     uint32_t *link = &parent->child;
     for (uint32_t bits = frame; *link; bits >>= 1) {
         Edge *edge = edge_at(tree, *link);
-        if (*edge_frames(tree, edge) == frame)
+        if (edge->first == frame)
             break;
         link = &edge->sibling[bits & 1];
     }
@@ -62,7 +63,13 @@ static uint32_t *find_link(const Tree *tree, Edge *parent, uint32_t frame)
 
 static void split_edge(Tree *tree, Edge *edge, uint32_t length)
 {
-    Edge rest = {edge->start + length, edge->length - length, edge->child, {0, 0}, edge->total, edge->self};
+    Edge rest = {edge->start + length,
+                 edge->length - length,
+                 edge_frames(tree, edge)[length],
+                 edge->child,
+                 {0, 0},
+                 edge->total,
+                 edge->self};
     edge->length = length;
     edge->self = (Amount){0};
     edge->child = append_edge(tree, rest);
@@ -76,7 +83,8 @@ void tree_add(Tree *tree, TreeRoot root, const uint32_t *frames, uint32_t depth,
     while (depth) {
         uint32_t *link = find_link(tree, edge, *frames);
         if (!*link) {
-            *link = append_edge(tree, (Edge){.start = tree->frames.size / sizeof *frames, .length = depth});
+            *link = append_edge(
+                tree, (Edge){.start = tree->frames.size / sizeof *frames, .length = depth, .first = *frames});
             buffer_append(&tree->frames, frames, depth * sizeof *frames);
         }
         edge = edge_at(tree, *link);

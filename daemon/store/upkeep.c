@@ -7,7 +7,11 @@
 /* Bounds on one merge, and so on its memory. Past them, a stretch of time gets several windows. */
 #define MERGE_MAX_WINDOWS 1024
 #define MERGE_MAX_BYTES (12U << 20)
-#define MERGE_MAX_UNPRUNED_BYTES (1U << 20)
+#define MERGE_MAX_UNPRUNED_BYTES (512U << 10)
+#define MERGE_MAX_PRUNED_BYTES (64U << 20)
+/* Stacks are pruned on the way, to some times their final size, whenever this much has been unpacked. */
+#define PRUNE_EARLY_BYTES (4U << 20)
+#define PRUNE_EARLY_SLACK 2
 #define STEP_MAX_DELETIONS 16
 #define STEP_MAX_PAGES 256
 /* A tier that has less than its share divided by this gives up nothing while the coarsest can still be
@@ -68,23 +72,53 @@ static uint64_t share_bytes(const Upkeep *upkeep, Part part, unsigned level)
     return size_limit(upkeep) / 1000 * shares[part][level];
 }
 
+static GPtrArray *blob_array_new(void)
+{
+    return g_ptr_array_new_with_free_func((GDestroyNotify)blob_free);
+}
+
+static Blob *prune_early(Upkeep *upkeep, const GPtrArray *blobs, Merging merging, uint32_t *losses)
+{
+    merging.max_bytes *= PRUNE_EARLY_SLACK;
+    g_autoptr(GBytes) bytes = merge_blobs(blobs, &merging, upkeep->compressor, losses);
+    return blob_open_bytes(upkeep->decompressor, bytes);
+}
+
+static GPtrArray *load_windows(Upkeep *upkeep, const Window *windows, guint count, Merging merging,
+                               uint32_t *losses)
+{
+    GPtrArray *blobs = blob_array_new(), *fresh = blob_array_new();
+    size_t fresh_bytes = 0;
+    for (guint i = 0; i < count; i++) {
+        if (merging.max_bytes && fresh_bytes > PRUNE_EARLY_BYTES) {
+            g_ptr_array_add(blobs, prune_early(upkeep, fresh, merging, losses));
+            g_ptr_array_set_size(fresh, 0);
+            fresh_bytes = 0;
+        }
+        Blob *blob = window_load(upkeep->db, &windows[i], upkeep->decompressor);
+        *losses |= windows[i].losses | (blob ? 0 : LOSS_DAMAGE);
+        if (blob) {
+            g_ptr_array_add(fresh, blob);
+            fresh_bytes += blob->size;
+        }
+    }
+    g_ptr_array_extend_and_steal(blobs, fresh);
+    return blobs;
+}
+
 /* Merges the windows into `merged`, of which all but times, amounts and losses are set. */
 static void merge_windows(Upkeep *upkeep, const Window *windows, guint count, Merging merging, Window *merged)
 {
-    g_autoptr(GPtrArray) blobs = g_ptr_array_new_with_free_func((GDestroyNotify)blob_free);
     merged->since_ns = INT64_MAX;
     for (const Window *window = windows; window < windows + count; window++) {
-        Blob *blob = window_load(upkeep->db, window, upkeep->decompressor);
-        if (blob)
-            g_ptr_array_add(blobs, blob);
         merged->since_ns = MIN(merged->since_ns, window->since_ns);
         merged->until_ns = MAX(merged->until_ns, window->until_ns);
         merged->lost += window->lost;
-        merged->losses |= window->losses | (blob ? 0 : LOSS_DAMAGE);
     }
     merging.part = merged->part;
     merging.pruned =
         names_function(upkeep->names, &(FrameInfo){.name = FRAME_NAME_PRUNED, .kind = FRAME_MARKER});
+    g_autoptr(GPtrArray) blobs = load_windows(upkeep, windows, count, merging, &merged->losses);
     g_autoptr(GBytes) blob = merge_blobs(blobs, &merging, upkeep->compressor, &merged->losses);
     window_insert(upkeep->db, merged, blob);
 }
@@ -147,7 +181,7 @@ bool upkeep_coarsen_stacks(Upkeep *upkeep, unsigned level, bool prune)
 {
     g_autoptr(GArray) windows = window_array_new();
     uint64_t bytes = find_mergeable(upkeep, PART_STACKS, level,
-                                    prune ? MERGE_MAX_BYTES : MERGE_MAX_UNPRUNED_BYTES, windows);
+                                    prune ? MERGE_MAX_PRUNED_BYTES : MERGE_MAX_UNPRUNED_BYTES, windows);
     if (!bytes)
         return false;
     uint64_t budget = stack_budget(upkeep, level + 1, windows);

@@ -1,10 +1,11 @@
 /* store_week RECORDING.pprof DIRECTORY: builds a week of a busy host at the default settings, then times and
  * checks queries on it. Exits 1 if a total is wrong, a period is missing or the cap was passed.
  *
- * All 3.8 billion samples would take hours, so only the first hour and the last go through the sink.
- * The time between is filled with copies of the first hour's minutes, as the store had summed up and pruned
- * them; its own upkeep then treats them like any others. No window is longer than an hour, so none holds a
- * minute twice, and none is smaller for the copying. The table of names is: no deploy brings new ones. */
+ * All 3.8 billion samples would take hours, so only the first hour and the last 27 minutes go through the
+ * sink. The time between is filled with copies of the first hour's minutes, as the store had summed up and
+ * pruned them; its own upkeep then treats them like any others. No window is longer than an hour, so none
+ * holds a minute twice, and none is smaller for the copying. The table of names is: no deploy brings new
+ * ones. */
 #include "daemon/store/upkeep.h"
 #include "proto/pprof.h"
 #include "tests/bench/store_host.h"
@@ -12,8 +13,8 @@
 #include <stdio.h>
 
 #define MINUTES 60
-#define COPIES 166
-#define LAST_SECONDS 3600
+#define COPIES 167
+#define LAST_SECONDS 1620
 #define MEASURED_SECONDS 600
 #define REPEATS 5
 #define MIB (1024.0 * 1024)

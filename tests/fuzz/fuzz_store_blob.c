@@ -68,8 +68,7 @@ static void merge_all(Blob *blob)
     g_ptr_array_add(blobs, blob);
     for (size_t i = 0; i < G_N_ELEMENTS(mergings); i++) {
         g_autoptr(GBytes) bytes = merge_blobs(blobs, &mergings[i], fixture.compressor, &(uint32_t){0});
-        g_autoptr(Blob) merged =
-            blob_open(fixture.decompressor, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
+        g_autoptr(Blob) merged = blob_open_bytes(fixture.decompressor, bytes);
         if (!merged)
             abort();
     }
