@@ -48,11 +48,11 @@ typedef enum {
 
 /* A zeroed query asks for all CPU stacks. It borrows its strings, unless query_from_json() made it. */
 typedef struct {
-    uint32_t types;   /* bits of 1 << SampleType; 0 means CPU alone */
     int64_t since_ns; /* wall clock; 0 means from the start */
     int64_t until_ns; /* exclusive; 0 means up to now */
     /* A sample must match one value of each selector that has any. */
     char **select[SELECT_COUNT];
+    uint32_t types; /* bits of 1 << SampleType; 0 means CPU alone */
     Grouping group;
     char *group_label;
     char *focus;   /* only stacks that hold a function with this name or this frame_label() */

@@ -42,5 +42,5 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(NameReader, name_reader_free)
 
 /* Strings live as long as the reader. A name that is missing or damaged reads as [unknown]. */
 const char *name_reader_text(NameReader *reader, NameId id);
-FrameInfo name_reader_frame(NameReader *reader, const StoredFrame *frame);
+FrameInfo name_reader_frame(NameReader *reader, const StoredFrame *stored);
 Tags name_reader_program(NameReader *reader, NameId id);

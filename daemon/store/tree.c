@@ -80,23 +80,21 @@ void tree_add(Tree *tree, TreeRoot root, const uint32_t *frames, uint32_t depth,
     buffer_reserve(&tree->edges, 2 * sizeof(Edge)); /* so that no edge moves below */
     uint64_t count = MIN(amount.count, UINT32_MAX);
     Edge *edge = edge_at(tree, root);
-    while (depth) {
-        uint32_t *link = find_link(tree, edge, *frames);
+    for (const uint32_t *end = frames + depth; frames < end;) {
+        uint32_t left = end - frames, *link = find_link(tree, edge, *frames);
         if (!*link) {
-            *link = append_edge(
-                tree, (Edge){.start = tree->frames.size / sizeof *frames, .length = depth, .first = *frames});
-            buffer_append(&tree->frames, frames, depth * sizeof *frames);
+            *link = append_edge(tree, (Edge){tree->frames.size / sizeof *frames, left, .first = *frames});
+            buffer_append(&tree->frames, frames, left * sizeof *frames);
         }
         edge = edge_at(tree, *link);
         const uint32_t *run = edge_frames(tree, edge);
         uint32_t same = 1;
-        for (uint32_t end = MIN(depth, edge->length); same < end && run[same] == frames[same];)
+        for (uint32_t most = MIN(left, edge->length); same < most && run[same] == frames[same];)
             same++;
         if (same < edge->length)
             split_edge(tree, edge, same);
         edge->total = MIN(edge->total + count, UINT32_MAX);
         frames += same;
-        depth -= same;
     }
     amount_add(&edge->self, amount);
 }
@@ -143,10 +141,10 @@ static bool walk_next(Walk *walk)
         walk_plan(walk, (Step){edge->child, depth, walk->common});
 
         shared = MIN(shared, step.depth);
-        walk->path.size = step.depth * sizeof(uint32_t);
-        buffer_append(&walk->path, edge_frames(walk->tree, edge), edge->length * sizeof(uint32_t));
+        uint32_t *path = (uint32_t *)buffer_reserve(&walk->path, depth * sizeof *path);
+        memcpy(path + step.depth, edge_frames(walk->tree, edge), edge->length * sizeof *path);
         if (edge->self.count) {
-            walk->stack = (Stack){(uint32_t *)walk->path.data, depth, shared, edge->self};
+            walk->stack = (Stack){path, depth, shared, edge->self};
             return true;
         }
     }
@@ -188,7 +186,7 @@ typedef struct {
 
 static void fold_flush(Fold *fold)
 {
-    if (fold->amount.count)
+    if (fold->path.data && fold->amount.count)
         tree_add(&fold->tree, fold->root, (uint32_t *)fold->path.data, fold->path.size / sizeof(uint32_t),
                  fold->amount);
     fold->amount = (Amount){0};

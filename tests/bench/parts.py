@@ -11,6 +11,7 @@ from pathlib import Path
 from harness import BIN, PROFCTL, Daemon, Truth, compile_c, let_burn, run
 from meters import MEGABYTE, TickMeter, bare_timers, family_cpu, finish, start, timed, wake_ups
 from profilers import PROFILERS, Trial, profd
+from store import measure_store
 from workloads import JAVA, NODE, PYTHON, WORKLOADS, wait
 
 HZ, DEFAULT_HZ, FAST_HZ = 997, 99, 10_000
@@ -211,4 +212,5 @@ def accuracy(options):
 
 
 PARTS = {part.__name__.replace("_", "-"): part
-         for part in (floor, cost, default_rate, idle, latency, verbs, rate, accuracy)}
+         for part in (floor, cost, default_rate, idle, latency, verbs, rate, accuracy),
+         "store": measure_store}

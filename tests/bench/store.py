@@ -1,15 +1,12 @@
-#!/usr/bin/python3
 """The store's benchmark: its bytes for one run of the TypeScript compiler against perf.data's, and then a
 generated week (store_week.c) made of that run's stacks. Needs root, perf, node, `npm ci` and 2 GB of disk."""
 import contextlib
 import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "system"))
-from harness import BIN, RECORD_HZ, ROOT, Daemon, need, run  # noqa: E402
+from harness import BIN, RECORD_HZ, ROOT, Daemon, need, run
 
 TYPESCRIPT = ROOT / "node_modules/typescript/lib"
 PERF_FLAGS = ["--perf-basic-prof", "--interpreted-frames-native-stack"]
@@ -47,15 +44,12 @@ def store_bytes(folder: Path) -> int:
         return sum(file.stat().st_size for file in daemon.state.iterdir())
 
 
-def main() -> int:
+def measure_store(_options: object) -> None:
     with tempfile.TemporaryDirectory(prefix="profd-bench-", dir="/var/tmp") as name:
         folder = Path(name)
+        print("\n## The store\n\n```")
         ours, theirs = store_bytes(folder), perf_bytes(folder)
-        print(f"store:     {ours} bytes\nperf.data: {theirs} bytes, {theirs / ours:.1f} times as many", flush=True)
-        if "--no-week" in sys.argv:
-            return 0
-        return subprocess.call([BIN.parent / "tests/store_week", folder / "tsc.pprof", folder])
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+        print(f"store:     {ours} bytes")
+        print(f"perf.data: {theirs} bytes, {theirs / ours:.1f} times as many", flush=True)
+        subprocess.run([BIN.parent / "tests/store_week", folder / "tsc.pprof", folder], check=True)
+        print("```")

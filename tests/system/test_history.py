@@ -120,7 +120,7 @@ def test_a_damaged_store_is_set_aside(daemon, spawn, burner):
 
 def test_a_newer_store_and_a_second_daemon_are_refused(daemon, tmp_path):
     def refusal(state):
-        done = run(*daemon.command, "--socket", daemon.folder / "second.sock", "--state-dir", state, check=False)
+        done = run(*daemon.command, "--socket", daemon.folder / "second", "--state-dir", state, check=False)
         assert done.returncode == 1
         return done.stderr
 

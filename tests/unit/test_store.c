@@ -186,7 +186,7 @@ TEST(pauses_keep_their_times_and_summed_ones_their_tail)
                           "main;allocate");
         history_wait(history, NS_PER_SECOND / 10);
     }
-    Query query = {1 << SAMPLE_GC, AT(0), .group = GROUP_PROCESS, .step_ns = QUERY_EXACT_TIMES};
+    Query query = {AT(0), .types = 1 << SAMPLE_GC, .group = GROUP_PROCESS, .step_ns = QUERY_EXACT_TIMES};
     history_check(history, query);
 
     history_wait(history, 3 * NS_PER_HOUR);
