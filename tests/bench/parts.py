@@ -11,7 +11,7 @@ from pathlib import Path
 from harness import BIN, PROFCTL, Daemon, Truth, compile_c, let_burn, run
 from meters import MEGABYTE, TickMeter, bare_timers, family_cpu, finish, start, timed, wake_ups
 from profilers import PROFILERS, Trial, profd
-from store import measure_store
+from store import store
 from workloads import JAVA, NODE, PYTHON, WORKLOADS, wait
 
 HZ, DEFAULT_HZ, FAST_HZ = 997, 99, 10_000
@@ -212,5 +212,4 @@ def accuracy(options):
 
 
 PARTS = {part.__name__.replace("_", "-"): part
-         for part in (floor, cost, default_rate, idle, latency, verbs, rate, accuracy),
-         "store": measure_store}
+         for part in (floor, cost, default_rate, idle, latency, verbs, rate, accuracy, store)}

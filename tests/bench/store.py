@@ -44,7 +44,7 @@ def store_bytes(folder: Path) -> int:
         return sum(file.stat().st_size for file in daemon.state.iterdir())
 
 
-def measure_store(_options: object) -> None:
+def store(_options: object) -> None:
     with tempfile.TemporaryDirectory(prefix="profd-bench-", dir="/var/tmp") as name:
         folder = Path(name)
         print("\n## The store\n\n```")
