@@ -23,7 +23,7 @@ struct {
 
 /* How much to copy of a stack whose end is unknown, such as a coroutine's. */
 #define UNKNOWN_STACK_COPY (32 * 1024)
-#define LARGEST_STACK (1ull << 30)
+#define LARGEST_STACK (64 * 1024 * 1024)
 #define PAGE_SIZE 4096
 
 /* The main thread's stack ends at its arguments. Any other's ends below its thread-local storage. */

@@ -10,6 +10,8 @@
 
 #define EXIT_USAGE 2
 
+#define NICENESS (-10)
+
 static void prepare_process(void)
 {
     /* A client that has gone and a file that may grow no further are errors like any other. */
@@ -19,6 +21,8 @@ static void prepare_process(void)
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    /* To get to a new process before it has gone. Under systemd this is refused, and the unit has done it. */
+    setpriority(PRIO_PROCESS, 0, NICENESS);
 }
 
 static bool run(char **argv, GError **error)

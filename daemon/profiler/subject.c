@@ -162,17 +162,22 @@ bool subject_jit_code(Subject *subject, uint64_t address, JitMoment moment, JitC
     return jit_symbols_at(subject->jit, address, moment, code);
 }
 
-/* Some JITs use fp as an ordinary register. Once guesses keep failing, the daemon takes over their frames. */
+/* Some JITs use fp as an ordinary register. When guesses keep failing, the daemon takes over their frames;
+ * when its own walks keep failing too, the kernel has them back. Each change makes the next one harder. */
 void subject_count_walk(Subject *subject, bool whole)
 {
-    if (subject->irregular || (subject->runtime && subject->runtime_class->unwinds_its_code))
+    if (subject->runtime && subject->runtime_class->unwinds_its_code)
         return;
     if (!whole)
-        subject->guess_balance += FAILURE_WEIGHT;
-    else if (subject->guess_balance > 0)
-        subject->guess_balance--;
-    subject->irregular = subject->guess_balance >= FAILURE_WEIGHT * MAX_FAILURES;
-    subject->is_stale |= subject->irregular;
+        subject->walk_balance += FAILURE_WEIGHT;
+    else if (subject->walk_balance > 0)
+        subject->walk_balance--;
+    if (subject->walk_balance < (uint64_t)FAILURE_WEIGHT * MAX_FAILURES << subject->walk_changes / 2)
+        return;
+    subject->irregular = !subject->irregular;
+    subject->walk_changes++;
+    subject->walk_balance = 0;
+    subject->is_stale = true;
 }
 
 /* The region that starts with mapping `*index`, which is moved past it. Returns whether a walk needed it. */

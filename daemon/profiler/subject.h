@@ -37,7 +37,8 @@ typedef struct {
 
     /* Unwinding by frame pointers through generated code: see subject_count_walk. */
     bool irregular;
-    unsigned guess_balance;
+    uint64_t walk_balance;
+    unsigned walk_changes;
 
     bool is_stale; /* the kernel's description */
     uint32_t version;
