@@ -3,12 +3,14 @@
 #include "daemon/symbols/dwarf/child.h"
 #include "proto/error.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 
 #define EXIT_USAGE 2
+#define OWN_MAPPING_BYTES (256 << 10)
 
 #define NICENESS (-10)
 
@@ -17,6 +19,9 @@ static void prepare_process(void)
     /* A client that has gone and a file that may grow no further are errors like any other. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    /* Left alone, glibc keeps for good what the largest query of each thread needed. */
+    mallopt(M_ARENA_MAX, 1);
+    mallopt(M_MMAP_THRESHOLD, OWN_MAPPING_BYTES);
     /* Each profiled process and binary takes a few descriptors. */
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
