@@ -158,19 +158,21 @@ WALK_FUNCTION(v8_note_frame)
     const struct v8_description *layout = v8_described(w);
     struct v8_walk *v8 = v8_walk(w);
     v8->is_script = 0;
+    /* In rising order, as the stack is cheapest to read. */
+    __u64 smi = v8_slot(w, V8_FP_OFFSET), bytecode = v8_slot(w, V8_FP_BYTECODE);
+    v8->closure = v8_slot(w, V8_FP_CLOSURE);
     __u64 context = v8_slot(w, V8_FP_CONTEXT);
     if (!v8_is_object(context)) {
         if (context <= 2 * V8_MAX_FRAME_TYPE && (layout->wasm_frame_types >> (context / 2) & 1))
             v8_add_note(w, V8_NOTE_WASM, 0, 0, 0);
         return 0;
     }
-    v8->closure = v8_slot(w, V8_FP_CLOSURE);
     if (!v8_is_object(v8->closure) || (!v8->isolate && v8_note_heap(w)))
         return 0;
     v8->is_script = 1;
 
     /* Optimised code may have anything in these slots; the daemon tells the tiers apart by the pc. */
-    __u64 bytecode = v8_slot(w, V8_FP_BYTECODE), smi = v8_slot(w, V8_FP_OFFSET), offset = smi >> V8_SMI_SHIFT;
+    __u64 offset = smi >> V8_SMI_SHIFT;
     bool interpreted = v8_is_object(bytecode) && !(__u32)smi && offset && offset <= V8_NOTE_NUMBER;
     if (interpreted || !w->live)
         v8_add_note(w, V8_NOTE_SLOTS, interpreted ? offset : 0, bytecode, v8->closure);

@@ -1,6 +1,6 @@
 #include "daemon/runtimes/v8/catalog.h"
 
-#define ATTEMPTS 2
+#define ATTEMPTS 3
 
 static guint identity_hash(gconstpointer key)
 {
@@ -13,7 +13,7 @@ void v8_catalog_init(V8Catalog *catalog, const RuntimeHome *home, const V8Layout
     *catalog = (V8Catalog){
         .heap = {.memory = home->memory, .layout = layout, .address = heap},
         .home = home,
-        .maps = maps,
+        .maps = {maps, home->target},
         .scripts = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)v8_script_free),
         .functions =
             g_hash_table_new_full(identity_hash, g_int64_equal, NULL, (GDestroyNotify)v8_function_free),
@@ -33,19 +33,17 @@ static V8Function *read_function(V8Catalog *catalog, const V8Object *shared, con
 {
     void *id = GUINT_TO_POINTER(identity >> 32);
     V8Script *known = g_hash_table_lookup(catalog->scripts, id);
-    V8Script *script =
-        known ? known : v8_script_new(&catalog->heap, script_object, catalog->maps, catalog->home->target);
+    V8Script *script = known ? known : v8_script_new(&catalog->heap, script_object, catalog->maps);
     V8Function *function =
         script ? v8_function_new(&catalog->heap, shared, script_object, identity, script) : NULL;
-    /* A full collection in the meantime may have put anything behind the pointers that we followed. */
-    if (!function || v8_heap_epoch(&catalog->heap) != epoch) {
+    if (!function || !v8_heap_held_still(&catalog->heap, epoch)) {
         v8_function_free(function);
         v8_script_free(known ? NULL : script);
         return NULL;
     }
     if (!known) {
         g_hash_table_insert(catalog->scripts, id, script);
-        if (script->map_pending)
+        if (script->pending)
             g_ptr_array_add(catalog->awaiting, script);
     }
     function->read_in = (uint32_t)epoch;
@@ -57,7 +55,7 @@ static V8Function *load(V8Catalog *catalog, uint64_t tagged, uint64_t identity)
 {
     V8Function *function = NULL;
     for (unsigned attempt = 0; !function && attempt < ATTEMPTS; attempt++) {
-        uint64_t epoch = v8_heap_epoch(&catalog->heap), found;
+        uint64_t epoch = catalog->heap.epoch, found;
         V8Object shared, script;
         if (!v8_function_identify(&catalog->heap, tagged, &shared, &script, &found) || found != identity)
             break;
@@ -94,13 +92,13 @@ V8Function *v8_catalog_function_at(V8Catalog *catalog, uint64_t shared)
                : NULL;
 }
 
-bool v8_catalog_adopt_maps(V8Catalog *catalog)
+bool v8_catalog_settle(V8Catalog *catalog)
 {
     bool changed = false;
     for (guint i = catalog->awaiting->len; i--;) {
         V8Script *script = catalog->awaiting->pdata[i];
-        changed |= v8_script_adopt_map(script);
-        if (!script->map_pending)
+        changed |= v8_script_settle(script, &catalog->heap, catalog->maps);
+        if (!script->pending)
             g_ptr_array_remove_index_fast(catalog->awaiting, i);
     }
     if (!changed)
@@ -137,7 +135,7 @@ static gboolean function_is_idle(void *key G_GNUC_UNUSED, void *value, void *con
 static gboolean script_is_idle(void *key G_GNUC_UNUSED, void *value, void *context G_GNUC_UNUSED)
 {
     const V8Script *script = value;
-    return !script->references && !script->map_pending;
+    return !script->references && !script->pending;
 }
 
 void v8_catalog_sweep(V8Catalog *catalog)

@@ -7,9 +7,9 @@
 typedef struct {
     V8Heap heap;
     const RuntimeHome *home;
-    MapLoader *maps;
+    V8MapSource maps;
     GHashTable *scripts, *functions;
-    GPtrArray *awaiting; /* scripts whose source maps are being parsed */
+    GPtrArray *awaiting; /* the scripts that are pending */
 } V8Catalog;
 
 void v8_catalog_init(V8Catalog *catalog, const RuntimeHome *home, const V8Layout *layout, MapLoader *maps,
@@ -25,9 +25,9 @@ V8Function *v8_catalog_find(V8Catalog *catalog, uint64_t identity, uint64_t shar
 /* The function of a SharedFunctionInfo that something alive points to now; NULL for a builtin. */
 V8Function *v8_catalog_function_at(V8Catalog *catalog, uint64_t shared);
 
-/* Takes up the source maps that have been parsed. If that returns true, frames made so far are out of date,
+/* Settles the pending scripts. If that returns true, frames made so far are out of date,
  * and those that the functions held have been dropped. */
-bool v8_catalog_adopt_maps(V8Catalog *catalog);
+bool v8_catalog_settle(V8Catalog *catalog);
 
 size_t v8_catalog_size(const V8Catalog *catalog);
 /* Frees what nothing refers to, and has not been used since the last sweep. */

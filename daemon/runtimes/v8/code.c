@@ -20,10 +20,10 @@ static bool classify(const V8Layout *layout, int kind, V8CodeKind *out)
     int tier = kind - layout->kind_baseline;
     if (kind < layout->kind_builtin || tier > V8_CODE_TURBOFAN - V8_CODE_SPARKPLUG)
         return false;
-    *out = tier >= 0              ? V8_CODE_SPARKPLUG + tier
-           : kind == layout->kind_builtin ? V8_CODE_INTERPRETER
-           : kind == layout->kind_builtin + 1  ? V8_CODE_REGEXP
-                                  : V8_CODE_WASM_WRAPPER;
+    *out = tier >= 0                          ? V8_CODE_SPARKPLUG + tier
+           : kind == layout->kind_builtin     ? V8_CODE_INTERPRETER
+           : kind == layout->kind_builtin + 1 ? V8_CODE_REGEXP
+                                              : V8_CODE_WASM_WRAPPER;
     return true;
 }
 
@@ -31,7 +31,8 @@ bool v8_code_read(V8Heap *heap, uint64_t start, V8Code *code)
 {
     const V8Layout *layout = heap->layout;
     V8Object object, data;
-    if (v8_object_read(heap, start - layout->stream_instructions + V8_TAG, &object) != layout->type_stream)
+    uint64_t stream = start - layout->stream_instructions + V8_TAG;
+    if (v8_object_read(heap, stream, &object) != layout->type_stream || object.tagged != stream)
         return false;
     if (layout->code_start &&
         (v8_object_read(heap, v8_object_word(&object, V8_STREAM_CODE), &object) != layout->type_code ||

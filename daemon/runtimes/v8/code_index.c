@@ -51,17 +51,18 @@ static bool was_read_by(const V8Compiled *compiled, V8Moment moment)
 V8Compiled *v8_code_index_known(const V8CodeIndex *index, uint64_t address, V8Moment moment)
 {
     V8Compiled *compiled = overlapping(index, (Extent){address, 1});
-    return compiled && was_read_by(compiled, moment) && moment.epoch <= compiled->last ? compiled : NULL;
+    return compiled && was_read_by(compiled, moment) && moment.epoch <= MAX(compiled->last, compiled->first)
+               ? compiled
+               : NULL;
 }
 
-static V8Compiled *load(V8CodeIndex *index, V8Catalog *catalog, uint64_t address, V8Function *function,
-                        V8CodeSearch *search)
+static V8Compiled *load(V8CodeIndex *index, V8Catalog *catalog, uint64_t address, V8CodeSearch *search)
 {
     V8Code code;
     uint64_t epoch = v8_heap_epoch(&catalog->heap);
     *search = epoch == V8_NO_EPOCH ? V8_CODE_GONE : v8_code_find(&catalog->heap, address, &code);
-    V8Compiled *compiled = *search == V8_CODE_FOUND ? v8_compiled_new(catalog, &code, function) : NULL;
-    if (!compiled || v8_heap_epoch(&catalog->heap) != epoch) {
+    V8Compiled *compiled = *search == V8_CODE_FOUND ? v8_compiled_new(catalog, &code) : NULL;
+    if (!compiled || !v8_heap_held_still(&catalog->heap, epoch)) {
         v8_compiled_free(compiled);
         return NULL;
     }
@@ -74,6 +75,11 @@ static V8Compiled *load(V8CodeIndex *index, V8Catalog *catalog, uint64_t address
     return compiled;
 }
 
+static bool can_be_of(const V8Compiled *compiled, const V8Function *function)
+{
+    return !function || !compiled->function || function == compiled->function;
+}
+
 /* Dead code lies intact until its place is needed, so finding it there proves nothing about the future.
  * Code is vouched for only up to the epoch of a sample that ran it. */
 V8Compiled *v8_code_index_at(V8CodeIndex *index, V8Catalog *catalog, uint64_t address, V8Moment moment,
@@ -83,25 +89,20 @@ V8Compiled *v8_code_index_at(V8CodeIndex *index, V8Catalog *catalog, uint64_t ad
     V8Compiled *compiled = overlapping(index, (Extent){address, 1});
     if (compiled && !was_read_by(compiled, moment))
         return NULL;
-    bool agrees = compiled && (!function || !compiled->function || function == compiled->function);
-    if (!agrees || moment.epoch > compiled->last) {
-        /* Two functions can compile to code of the same size, with nothing else to tell it apart. */
-        if (agrees && !function && v8_code_is_anonymous(&compiled->code))
-            return NULL;
-        if (!agrees || !v8_compiled_refresh(compiled, &catalog->heap))
-            compiled = load(index, catalog, address, function, search);
-    }
-    if (!compiled || (function && compiled->function && function != compiled->function))
+    if (!compiled || !can_be_of(compiled, function) ||
+        (moment.epoch > compiled->last && !v8_compiled_refresh(compiled, &catalog->heap)))
+        compiled = load(index, catalog, address, search);
+    if (!compiled || !was_read_by(compiled, moment) || !can_be_of(compiled, function))
         return NULL;
-    if (!was_read_by(compiled, moment)) {
-        /* The function in the old frame says nothing about whose code is there now. */
-        if (v8_code_is_anonymous(&compiled->code))
-            retire(index, compiled);
+    compiled->used = true;
+    if (moment.epoch <= compiled->last && compiled->function)
+        return compiled;
+
+    /* Two functions can compile to code of the same size, with nothing but the frame to tell it apart. */
+    if (v8_code_is_anonymous(&compiled->code) && !v8_compiled_claim(compiled, function))
         return NULL;
-    }
     if (!moment.late)
         compiled->last = MAX(compiled->last, moment.epoch);
-    compiled->used = true;
     return compiled;
 }
 

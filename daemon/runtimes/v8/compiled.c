@@ -1,9 +1,9 @@
 #include "daemon/runtimes/v8/compiled.h"
 
-#include "daemon/runtimes/v8/deopt.h"
-
 /* Bounds what a huge function, run everywhere, can make us keep. */
 #define MAX_SITES 16384
+/* In a site's key: it is not for an offset, but for what leads up to a deoptimisation point. */
+#define BEFORE_DEOPT_POINT (1U << 31)
 
 static V8Tier tier_of(const V8Compiled *compiled)
 {
@@ -47,20 +47,24 @@ static bool read_functions(V8Compiled *compiled, V8Catalog *catalog)
     return compiled->function;
 }
 
-V8Compiled *v8_compiled_new(V8Catalog *catalog, const V8Code *code, V8Function *function)
+V8Compiled *v8_compiled_new(V8Catalog *catalog, const V8Code *code)
 {
     V8Compiled *compiled = g_new0(V8Compiled, 1);
     compiled->code = *code;
-    if (code->kind < V8_CODE_SPARKPLUG)
-        return compiled;
-    if (v8_code_is_anonymous(code) ? !(compiled->function = hold(function))
-                                   : !read_functions(compiled, catalog)) {
+    if (code->optimization_id >= 0 && !read_functions(compiled, catalog)) {
         v8_compiled_free(compiled);
         return NULL;
     }
-    if (code->kind != V8_CODE_SPARKPLUG)
+    if (code->optimization_id >= 0)
         compiled->table = v8_heap_bytes(&catalog->heap, code->table, V8_ARRAY_DATA);
     return compiled;
+}
+
+bool v8_compiled_claim(V8Compiled *compiled, V8Function *function)
+{
+    if (!compiled->function)
+        compiled->function = hold(function);
+    return function;
 }
 
 void v8_compiled_free(V8Compiled *compiled)
@@ -73,6 +77,7 @@ void v8_compiled_free(V8Compiled *compiled)
     g_free(compiled->inlined);
     g_bytes_unref(compiled->table);
     g_bytes_unref(compiled->bytecode);
+    g_clear_pointer(&compiled->safepoints, g_array_unref);
     v8_sites_clear(&compiled->sites);
     g_free(compiled);
 }
@@ -81,18 +86,16 @@ size_t v8_compiled_size(const V8Compiled *compiled)
 {
     return 2 * sizeof *compiled + compiled->inlined_count * sizeof(V8Inlined) +
            v8_bytes_size(compiled->table) + v8_bytes_size(compiled->bytecode) +
+           (compiled->safepoints ? compiled->safepoints->len * sizeof(V8Safepoint) : 0) +
            v8_sites_size(&compiled->sites);
 }
 
 bool v8_compiled_refresh(V8Compiled *compiled, V8Heap *heap)
 {
-    uint64_t epoch = v8_heap_epoch(heap);
-    if (epoch == compiled->current && !(epoch & V8_EPOCH_ENDING))
-        return true;
+    uint64_t epoch = heap->epoch;
     V8Code now;
-    if (epoch == V8_NO_EPOCH || !v8_code_read(heap, compiled->code.start, &now) ||
-        now.size != compiled->code.size || now.kind != compiled->code.kind ||
-        now.optimization_id != compiled->code.optimization_id)
+    if (!v8_code_read(heap, compiled->code.start, &now) || now.size != compiled->code.size ||
+        now.kind != compiled->code.kind || now.optimization_id != compiled->code.optimization_id)
         return false;
     compiled->code = now;
     compiled->current = epoch;
@@ -119,15 +122,46 @@ size_t v8_compiled_frames(const V8Compiled *compiled, FrameTable *table, V8Posit
     return 0;
 }
 
+/* Do the objects that `code` points to hold for the epoch that was last read? */
+static bool is_current(V8Compiled *compiled, V8Heap *heap)
+{
+    return (compiled->current == heap->epoch && !(heap->epoch & V8_EPOCH_ENDING)) ||
+           v8_compiled_refresh(compiled, heap);
+}
+
+static bool has_exits(V8Compiled *compiled, V8Heap *heap)
+{
+    if (compiled->safepoints)
+        return true;
+    if (!is_current(compiled, heap) || !v8_exits_read(heap, &compiled->code, &compiled->exits))
+        return false;
+    g_autoptr(GArray) safepoints = v8_safepoints_read(heap, &compiled->code);
+    if (v8_heap_held_still(heap, compiled->current))
+        compiled->safepoints = g_steal_pointer(&safepoints);
+    return compiled->safepoints;
+}
+
+static V8Function *function_at(V8Compiled *compiled, V8Catalog *catalog, uint64_t shared)
+{
+    if (compiled->function->shared == shared)
+        return compiled->function;
+    for (uint32_t i = 0; i < compiled->inlined_count; i++)
+        if (compiled->inlined[i].function && compiled->inlined[i].function->shared == shared)
+            return compiled->inlined[i].function;
+    return v8_catalog_function_at(catalog, shared);
+}
+
 static size_t frames_of_deopt_point(V8Compiled *compiled, V8Catalog *catalog, int32_t index, bool exact,
                                     Frame **frames)
 {
     V8DeoptFrame found[V8_MAX_INLINE_DEPTH];
-    size_t count = v8_deopt_frames(&catalog->heap, &compiled->code, index, found);
+    size_t count = is_current(compiled, &catalog->heap)
+                       ? v8_deopt_frames(&catalog->heap, &compiled->code, index, found)
+                       : 0;
+    if (!v8_heap_held_still(&catalog->heap, compiled->current))
+        return 0;
     for (size_t i = 0; i < count; i++) {
-        V8Function *function = found[i].shared == compiled->function->shared
-                                   ? compiled->function
-                                   : v8_catalog_function_at(catalog, found[i].shared);
+        V8Function *function = function_at(compiled, catalog, found[i].shared);
         if (!function || (i == 0 && function != compiled->function))
             return 0;
         int32_t offset = v8_function_source_offset(function, &catalog->heap, found[i].bytecode_offset);
@@ -144,30 +178,35 @@ static size_t frames_without_position(V8Compiled *compiled, V8Catalog *catalog, 
                                       bool is_return, Frame **frames)
 {
     V8Heap *heap = &catalog->heap;
-    V8Exits exits;
-    if (!v8_compiled_refresh(compiled, heap) || !v8_exits_read(heap, &compiled->code, &exits))
+    if (!has_exits(compiled, heap))
         return 0;
-    g_autoptr(GArray) safepoints = v8_safepoints_read(heap, &compiled->code);
-    const V8Safepoint *own = is_return ? v8_safepoints_find(safepoints, offset) : NULL;
-    bool exact = own && own->deopt_index != V8_NO_DEOPT;
-    int32_t index = exact ? own->deopt_index
-                          : v8_deopt_point_after(heap, &compiled->code, exits, safepoints,
-                                                 offset - (is_return && offset > exits.start));
-    size_t count = frames_of_deopt_point(compiled, catalog, index, exact, frames);
-    return v8_heap_epoch(heap) == compiled->current ? count : 0;
+    const V8Safepoint *own = is_return ? v8_safepoints_find(compiled->safepoints, offset) : NULL;
+    if (own && own->deopt_index != V8_NO_DEOPT)
+        return frames_of_deopt_point(compiled, catalog, own->deopt_index, true, frames);
+
+    int32_t index = v8_deopt_point_after(heap, &compiled->code, compiled->exits, compiled->safepoints,
+                                         offset - (is_return && offset > compiled->exits.start));
+    V8Site site;
+    if (index == V8_NO_DEOPT)
+        return 0;
+    if (v8_sites_find(&compiled->sites, BEFORE_DEOPT_POINT | index, &site)) {
+        memcpy(frames, v8_site_frames(&site), site.count * sizeof *frames);
+        return site.count;
+    }
+    size_t count = frames_of_deopt_point(compiled, catalog, index, false, frames);
+    if (count)
+        v8_sites_add(&compiled->sites, BEFORE_DEOPT_POINT | index, frames, count);
+    return count;
 }
 
 /* When code is thrown away, return addresses into it are changed to its exits, which have no positions. */
 static V8Position position_past_table(V8Compiled *compiled, V8Heap *heap, uint32_t offset, V8Position last)
 {
-    V8Exits exits;
-    if (!v8_compiled_refresh(compiled, heap) || !v8_exits_read(heap, &compiled->code, &exits) ||
-        offset < exits.start)
+    if (!has_exits(compiled, heap) || offset < compiled->exits.start)
         return last;
-    g_autoptr(GArray) safepoints = v8_safepoints_read(heap, &compiled->code);
-    const V8Safepoint *safepoint = v8_safepoints_find(safepoints, offset);
-    return v8_position_at(heap->layout, v8_cursor_over(safepoint ? compiled->table : NULL),
-                          safepoint ? safepoint->pc - 1 : 0, NULL);
+    const V8Safepoint *safepoint = v8_safepoints_find(compiled->safepoints, offset);
+    return safepoint ? v8_position_at(heap->layout, v8_cursor_over(compiled->table), safepoint->pc - 1, NULL)
+                     : (V8Position){V8_NO_OFFSET, V8_NOT_INLINED};
 }
 
 static size_t optimized_frames(V8Compiled *compiled, V8Catalog *catalog, uint32_t offset, bool is_return,
@@ -178,7 +217,7 @@ static size_t optimized_frames(V8Compiled *compiled, V8Catalog *catalog, uint32_
         v8_position_at(catalog->heap.layout, v8_cursor_over(compiled->table), offset - is_return, &is_last);
     if (is_last && compiled->code.kind == V8_CODE_MAGLEV) {
         size_t count = frames_without_position(compiled, catalog, offset, is_return, frames);
-        if (count)
+        if (count || !compiled->table)
             return count;
     } else if (is_last && is_return) {
         position = position_past_table(compiled, &catalog->heap, offset, position);
@@ -192,13 +231,15 @@ static size_t sparkplug_frames(V8Compiled *compiled, V8Catalog *catalog, const V
     V8Heap *heap = &catalog->heap;
     if (!v8_function_has_positions(compiled->function, heap))
         return 0;
-    if (!compiled->bytecode && v8_compiled_refresh(compiled, heap)) {
+    if (!compiled->bytecode && is_current(compiled, heap)) {
         V8Object bytecode;
         if (v8_object_read(heap, compiled->code.data, &bytecode) == heap->layout->type_interpreter_data)
             bytecode.tagged = v8_object_word(&bytecode, V8_WRAPPED);
         g_bytes_unref(compiled->table);
         compiled->table = v8_heap_bytes(heap, compiled->code.table, V8_ARRAY_DATA);
         compiled->bytecode = v8_heap_bytes(heap, bytecode.tagged, heap->layout->bytecode_data);
+        if (!v8_heap_held_still(heap, compiled->current))
+            g_clear_pointer(&compiled->bytecode, g_bytes_unref);
     }
     if (!compiled->table || !compiled->bytecode)
         return 0;
@@ -223,13 +264,13 @@ static V8Site other_site(V8Compiled *compiled, FrameTable *table)
 V8Site v8_compiled_site(V8Compiled *compiled, V8Catalog *catalog, const V8BytecodeSizes *sizes,
                         uint32_t offset, bool is_return)
 {
-    if (!compiled->function)
+    if (compiled->code.kind < V8_CODE_SPARKPLUG)
         return other_site(compiled, catalog->home->frames);
     V8Site site;
     if (v8_sites_find(&compiled->sites, offset - is_return, &site))
         return site;
     Frame *frames[V8_MAX_INLINE_DEPTH];
-    size_t count = compiled->sites.count == MAX_SITES ? 0
+    size_t count = compiled->sites.count >= MAX_SITES ? 0
                    : compiled->code.kind == V8_CODE_SPARKPLUG
                        ? sparkplug_frames(compiled, catalog, sizes, offset - is_return, frames)
                        : optimized_frames(compiled, catalog, offset, is_return, frames);

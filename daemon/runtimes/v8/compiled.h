@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/runtimes/v8/catalog.h"
-#include "daemon/runtimes/v8/code.h"
+#include "daemon/runtimes/v8/deopt.h"
 
 #define V8_NAME_REGEXP "[regexp]"
 #define V8_NAME_WASM "[wasm]"
@@ -19,23 +19,26 @@ typedef struct {
     int64_t first, last;
     uint64_t current;
 
-    V8Function *function; /* NULL if it is not JavaScript */
+    V8Function *function; /* NULL if it is not JavaScript, or unclaimed */
     V8Inlined *inlined;
     uint32_t inlined_count;
-    GBytes *table;    /* source positions, or Sparkplug's bytecode offsets */
-    GBytes *bytecode; /* Sparkplug's, once its function has positions */
+    GBytes *table;      /* source positions, or Sparkplug's bytecode offsets */
+    GBytes *bytecode;   /* Sparkplug's, once its function has positions */
+    GArray *safepoints; /* with `exits`: read when first needed */
+    V8Exits exits;
     V8Sites sites;
     bool used;
 } V8Compiled;
 
-/* NULL if it cannot be read. Code without deoptimisation data does not say whose it is: for that,
- * `function` is the one that the sample found in its frame. */
-V8Compiled *v8_compiled_new(V8Catalog *catalog, const V8Code *code, V8Function *function);
+/* NULL if it cannot be read. */
+V8Compiled *v8_compiled_new(V8Catalog *catalog, const V8Code *code);
 void v8_compiled_free(V8Compiled *compiled);
 size_t v8_compiled_size(const V8Compiled *compiled);
 
-/* Does this kind of code depend on the frame to say whose it is? */
+/* JavaScript without deoptimisation data does not say whose it is: only a frame that runs it does. */
 bool v8_code_is_anonymous(const V8Code *code);
+/* Gives such code its function, which may be NULL. False if it is. */
+bool v8_compiled_claim(V8Compiled *compiled, V8Function *function);
 /* Is the same code still in place? Updates `code` and `current`. */
 bool v8_compiled_refresh(V8Compiled *compiled, V8Heap *heap);
 

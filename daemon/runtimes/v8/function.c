@@ -102,18 +102,16 @@ static bool read_declaration(V8Heap *heap, const V8Object *shared, Declaration *
 static char *read_name(V8Heap *heap, const V8Object *shared, const Declaration *declaration)
 {
     const V8Layout *layout = heap->layout;
-    int kind = (int)(v8_object_u32(shared, layout->shared_script + SHARED_SCRIPT_TO_FLAGS) & KIND_MASK) - FIRST_INITIALIZER_KIND;
+    int kind = (int)(v8_object_u32(shared, layout->shared_script + SHARED_SCRIPT_TO_FLAGS) & KIND_MASK) -
+               FIRST_INITIALIZER_KIND;
     if (kind >= 0 && kind < 2 * layout->initializer_kinds)
-        return g_strdup(kind < layout->initializer_kinds ? "<instance_members_initializer>" : "<static_initializer>");
+        return g_strdup(kind < layout->initializer_kinds ? "<instance_members_initializer>"
+                                                         : "<static_initializer>");
     uint64_t strings[] = {declaration->name, declaration->inferred_name};
     for (size_t i = 0; i < G_N_ELEMENTS(strings); i++) {
-        V8Object object;
-        g_autofree char *name = v8_text_read(heap, strings[i], 0, FRAME_MAX_TEXT);
-        if (name && *name)
+        g_autofree char *name = v8_text_read_optional(heap, strings[i], FRAME_MAX_TEXT);
+        if (!name || *name)
             return g_steal_pointer(&name);
-        if (!name && v8_is_object(strings[i]) &&
-            v8_object_read(heap, strings[i], &object) < V8_FIRST_NON_STRING)
-            return NULL;
     }
     return g_strdup(V8_ANONYMOUS);
 }
@@ -167,7 +165,7 @@ V8Function *v8_function_new(V8Heap *heap, const V8Object *shared, const V8Object
                              .name = g_realloc(name, strlen(name) + 1),
                              .start = MAX(declaration.start, 0),
                              .name_at = V8_NO_OFFSET};
-    if (script->load)
+    if (script->map || script->pending)
         function->name_at =
             find_name(heap, v8_object_word(script_object, V8_SCRIPT_SOURCE), function->name, function->start);
     script->references++;

@@ -20,12 +20,20 @@ int v8_heap_map_type(V8Heap *heap, uint64_t map)
     return heap->maps[slot].type;
 }
 
-int v8_object_read(V8Heap *heap, uint64_t tagged, V8Object *object)
+static int read_head(V8Heap *heap, uint64_t tagged, V8Object *object)
 {
     *object = (V8Object){.tagged = tagged, .type = V8_NO_TYPE};
     if (v8_is_object(tagged) &&
         heap->memory->read(heap->memory, tagged - V8_TAG, object->bytes, sizeof object->bytes) >= V8_WORD)
         object->type = v8_heap_map_type(heap, v8_object_word(object, 0));
+    return object->type;
+}
+
+int v8_object_read(V8Heap *heap, uint64_t tagged, V8Object *object)
+{
+    /* A collector that moves an object leaves the new address, untagged, in place of its map. */
+    if (read_head(heap, tagged, object) == V8_NO_TYPE && v8_object_word(object, 0))
+        read_head(heap, v8_object_word(object, 0) + V8_TAG, object);
     return object->type;
 }
 
@@ -79,7 +87,7 @@ GBytes *v8_heap_bytes(V8Heap *heap, uint64_t array, uint32_t offset)
     if (offset + size <= V8_HEAD_SIZE)
         return g_bytes_new(head.bytes + offset, size);
     g_autofree void *data = g_malloc(size);
-    if (!memory_read(heap->memory, array - V8_TAG + offset, data, size))
+    if (!memory_read(heap->memory, head.tagged - V8_TAG + offset, data, size))
         return NULL;
     return g_bytes_new_take(g_steal_pointer(&data), size);
 }
@@ -101,7 +109,14 @@ static bool read_counters(V8Heap *heap, Counters *counters)
 uint64_t v8_heap_epoch(V8Heap *heap)
 {
     Counters counters;
-    return read_counters(heap, &counters) ? v8_epoch_of(counters.state, counters.full_count) : V8_NO_EPOCH;
+    heap->epoch =
+        read_counters(heap, &counters) ? v8_epoch_of(counters.state, counters.full_count) : V8_NO_EPOCH;
+    return heap->epoch;
+}
+
+bool v8_heap_held_still(V8Heap *heap, uint64_t epoch)
+{
+    return v8_heap_epoch(heap) == epoch && epoch != V8_NO_EPOCH;
 }
 
 bool v8_heap_check(V8Heap *heap)
@@ -116,8 +131,13 @@ bool v8_heap_check(V8Heap *heap)
 bool v8_heap_owns_page(V8Heap *heap, uint64_t page)
 {
     const V8Layout *layout = heap->layout;
+    uint64_t *known = &heap->pages[page / V8_PAGE_SIZE % V8_PAGE_SLOTS];
+    if (*known == page)
+        return true;
     uint64_t metadata = layout->page_metadata ? read_word(heap, page + layout->page_metadata) : page;
-    return metadata && read_word(heap, metadata + layout->metadata_heap) == heap->address;
+    if (metadata && read_word(heap, metadata + layout->metadata_heap) == heap->address)
+        *known = page;
+    return *known == page;
 }
 
 Cursor v8_cursor_over(GBytes *bytes)

@@ -6,6 +6,7 @@
 #include "daemon/runtimes/v8/layout.h"
 
 #define V8_MAP_SLOTS 64
+#define V8_PAGE_SLOTS 64
 #define V8_HEAD_SIZE 128
 #define V8_NO_TYPE (-1)
 #define V8_NO_EPOCH UINT64_MAX
@@ -13,8 +14,10 @@
 typedef struct {
     const Memory *memory;
     const V8Layout *layout;
-    uint64_t address;    /* of V8's own Heap */
-    uint64_t stream_map; /* the map of what holds instructions, once some have been found */
+    uint64_t address;              /* of V8's own Heap */
+    uint64_t epoch;                /* as last read */
+    uint64_t pages[V8_PAGE_SLOTS]; /* some that have been found to be its own */
+    uint64_t stream_map;           /* the map of what holds instructions, once some have been found */
     struct {
         uint64_t map;
         int32_t type;
@@ -28,7 +31,7 @@ typedef struct {
     uint8_t bytes[V8_HEAD_SIZE];
 } V8Object;
 
-/* Returns the object's instance type, or V8_NO_TYPE. */
+/* Returns the object's instance type, or V8_NO_TYPE. Follows an object that has just been moved. */
 int v8_object_read(V8Heap *heap, uint64_t tagged, V8Object *object);
 uint64_t v8_object_word(const V8Object *object, uint64_t offset);
 uint32_t v8_object_u32(const V8Object *object, uint64_t offset);
@@ -48,9 +51,12 @@ GBytes *v8_heap_bytes(V8Heap *heap, uint64_t array, uint32_t offset);
 
 /* The epoch now, with V8_EPOCH_ENDING; V8_NO_EPOCH if the process has gone. */
 uint64_t v8_heap_epoch(V8Heap *heap);
+/* Has no full collection begun or ended since `heap->epoch` was `epoch`? If one has, it may have put anything
+ * behind the pointers that were followed in the meantime. */
+bool v8_heap_held_still(V8Heap *heap, uint64_t epoch);
 /* Does the Heap look as the layout says? False too if it cannot be read. */
 bool v8_heap_check(V8Heap *heap);
-/* Does one of this heap's pages start at `page`? */
+/* Does, or did, one of this heap's pages of code start at `page`? Nothing else gets their addresses. */
 bool v8_heap_owns_page(V8Heap *heap, uint64_t page);
 
 /* `bytes` may be NULL. */

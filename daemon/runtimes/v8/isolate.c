@@ -76,10 +76,11 @@ void v8_isolate_enter(V8Isolate *isolate, V8Moment moment)
     if (is_settled(isolate) && moment.epoch != isolate->epoch) {
         isolate->epoch = moment.epoch;
         isolate->epochs++;
+        v8_heap_epoch(&isolate->catalog.heap);
         empty_cache(isolate);
         g_hash_table_remove_all(isolate->owners);
     }
-    if (isolate->catalog.awaiting->len && v8_catalog_adopt_maps(&isolate->catalog)) {
+    if (isolate->catalog.awaiting->len && v8_catalog_settle(&isolate->catalog)) {
         v8_code_index_forget_frames(&isolate->codes);
         empty_cache(isolate);
     }
@@ -209,7 +210,8 @@ V8Site v8_isolate_compiled(V8Isolate *isolate, const struct walk_frame *frame, c
     V8Compiled *compiled =
         v8_code_index_at(&isolate->codes, catalog, address, isolate->moment, function, search);
     /* Without an epoch, nothing but the function in the frame shows that this is the code that ran. */
-    if (compiled && isolate->moment.late && compiled->function && !function && clues->closure)
+    if (compiled && isolate->moment.late && compiled->code.kind >= V8_CODE_SPARKPLUG && !function &&
+        clues->closure)
         return (V8Site){0};
     if (compiled)
         return remember(isolate, address,

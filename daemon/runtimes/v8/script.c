@@ -5,7 +5,8 @@
 enum {
     MAX_SOURCE_LENGTH = 128 << 20,
     MAX_LINES = 4 << 20,
-    ATTEMPTS = 3,
+    ATTEMPTS = 256, /* one a sample */
+    UNITS_PER_ATTEMPT = 64 << 10,
     LINE_SEPARATOR = 0x2028,
     PARAGRAPH_SEPARATOR = 0x2029,
 };
@@ -50,26 +51,27 @@ static void scan_lines(void *context, const void *units, size_t count, bool wide
     }
 }
 
-/* V8 has such a table only for scripts that something has asked it about. */
-static void read_lines(V8Script *script, V8Heap *heap, uint64_t source)
+/* V8 has such a table only for scripts that something has asked it about. A long read that fails, or a
+ * source that is too large, uses up more attempts than one. */
+static GArray *find_lines(V8Heap *heap, uint64_t source, uint32_t *attempts_left)
 {
     g_autoptr(GArray) starts = g_array_new(false, false, sizeof(uint32_t));
     LineScan scan = {.starts = starts, .after_return = UINT32_MAX};
     add_line(&scan, 0);
-    if (!v8_text_visit(heap, source, 0, MAX_SOURCE_LENGTH + 1, scan_lines, &scan) ||
-        scan.offset > MAX_SOURCE_LENGTH || starts->len > MAX_LINES)
-        return;
-    script->line_count = starts->len;
-    script->line_starts = g_realloc_n(g_array_steal(starts, NULL), script->line_count, sizeof(uint32_t));
+    bool whole = v8_text_visit(heap, source, 0, MAX_SOURCE_LENGTH + 1, scan_lines, &scan);
+    *attempts_left -= MIN(*attempts_left, scan.offset / UNITS_PER_ATTEMPT);
+    return whole && scan.offset <= MAX_SOURCE_LENGTH && starts->len <= MAX_LINES ? g_steal_pointer(&starts)
+                                                                                 : NULL;
 }
 
-static char *read_file_name(V8Heap *heap, const V8Object *object)
+static char *read_file_name(V8Heap *heap, uint64_t script)
 {
     uint64_t fields[] = {V8_SCRIPT_NAME, heap->layout->script_source_url};
     for (size_t i = 0; i < G_N_ELEMENTS(fields); i++) {
-        g_autofree char *name = v8_text_read(heap, v8_object_word(object, fields[i]), 0, FRAME_MAX_TEXT);
-        if (name && *name)
-            return source_map_path_of(name);
+        g_autofree char *name =
+            v8_text_read_optional(heap, v8_heap_field(heap, script, fields[i]), FRAME_MAX_TEXT);
+        if (!name || *name)
+            return name ? source_map_path_of(name) : NULL;
     }
     return g_strdup(V8_EVAL_FILE);
 }
@@ -96,42 +98,71 @@ static uint64_t source_checksum(void *context)
     return checksum->sum;
 }
 
-static void start_map(V8Script *script, V8Heap *heap, const V8Object *object, MapLoader *maps, Target *target)
+static MapLoad *start_map(const V8Script *script, V8Heap *heap, const V8Object *object, V8MapSource maps)
 {
     Checksum checksum = {.heap = heap, .script = object->tagged};
-    MapRequest request = {.target = target,
+    uint64_t url = v8_object_word(object, heap->layout->script_map_url);
+    MapRequest request = {.target = maps.target,
                           .path = script->file,
-                          .url = v8_text_read(heap, v8_object_word(object, heap->layout->script_map_url), 0,
-                                              MAP_LOADER_MAX_URL),
+                          .url = v8_text_read(heap, url, 0, MAP_LOADER_MAX_URL),
                           .checksum = source_checksum,
                           .context = &checksum};
-    script->load = map_loader_start(maps, &request);
-    script->map_pending = script->load;
-    v8_script_adopt_map(script);
+    return map_loader_start(maps.loader, &request);
 }
 
-V8Script *v8_script_new(V8Heap *heap, const V8Object *object, MapLoader *maps, Target *target)
+static bool read_again(const V8Script *script, V8Heap *heap, V8Object *object)
 {
-    /* A script stays put between full collections, but its name and its source may be young, and move. */
-    V8Object before = *object, after;
-    for (unsigned attempt = 0; attempt < ATTEMPTS; attempt++, before = after) {
-        V8Script *script = g_new0(V8Script, 1);
-        script->file = read_file_name(heap, &before);
-        script->line_offset = v8_smi(v8_object_word(&before, V8_SCRIPT_LINE_OFFSET));
-        read_lines(script, heap, v8_object_word(&before, V8_SCRIPT_SOURCE));
-        v8_object_read(heap, object->tagged, &after);
-        g_autofree char *file = read_file_name(heap, &after);
-        if (!memcmp(before.bytes, after.bytes, V8_SCRIPT_LINE_OFFSET) && g_str_equal(file, script->file)) {
-            if (target && script->line_starts)
-                start_map(script, heap, &after, maps, target);
-            return script;
-        }
-        v8_script_free(script);
-        if (after.type != object->type ||
-            v8_object_word(&after, V8_SCRIPT_ID) != v8_object_word(object, V8_SCRIPT_ID))
-            break;
+    return v8_object_read(heap, script->object, object) == heap->layout->type_script &&
+           v8_smi(v8_object_word(object, V8_SCRIPT_ID)) == script->id;
+}
+
+/* A script stays put between full collections, but its source may be young, and move while it is read. */
+static bool read_source(V8Script *script, V8Heap *heap, V8MapSource maps)
+{
+    V8Object before, after;
+    if (!read_again(script, heap, &before))
+        return false;
+    uint64_t source = v8_object_word(&before, V8_SCRIPT_SOURCE);
+    g_autoptr(GArray) starts = find_lines(heap, source, &script->attempts_left);
+    if (!starts || !read_again(script, heap, &after) || v8_object_word(&after, V8_SCRIPT_SOURCE) != source)
+        return false;
+    script->attempts_left = 0;
+    script->line_count = starts->len;
+    script->line_starts = g_realloc_n(g_array_steal(starts, NULL), script->line_count, sizeof(uint32_t));
+    if (maps.target)
+        script->load = start_map(script, heap, &after, maps);
+    return true;
+}
+
+bool v8_script_settle(V8Script *script, V8Heap *heap, V8MapSource maps)
+{
+    bool changed = false;
+    if (script->attempts_left) {
+        script->attempts_left--;
+        changed = read_source(script, heap, maps);
     }
-    return NULL;
+    bool parsing = script->load && !map_load_done(script->load);
+    if (script->load && !parsing && (script->map = map_load_result(script->load)))
+        changed = true;
+    script->pending = script->attempts_left || parsing;
+    return changed;
+}
+
+V8Script *v8_script_new(V8Heap *heap, const V8Object *object, V8MapSource maps)
+{
+    /* The name may be young too, in any of its parts; two readings that agree are right. */
+    g_autofree char *file = read_file_name(heap, object->tagged),
+                    *again = read_file_name(heap, object->tagged);
+    if (!file || g_strcmp0(file, again) != 0)
+        return NULL;
+    V8Script *script = g_new(V8Script, 1);
+    *script = (V8Script){.id = v8_smi(v8_object_word(object, V8_SCRIPT_ID)),
+                         .object = object->tagged,
+                         .file = g_steal_pointer(&file),
+                         .line_offset = v8_smi(v8_object_word(object, V8_SCRIPT_LINE_OFFSET)),
+                         .attempts_left = ATTEMPTS};
+    v8_script_settle(script, heap, maps);
+    return script;
 }
 
 void v8_script_free(V8Script *script)
@@ -147,15 +178,6 @@ void v8_script_free(V8Script *script)
 size_t v8_script_size(const V8Script *script)
 {
     return sizeof *script + strlen(script->file) + script->line_count * sizeof(uint32_t);
-}
-
-bool v8_script_adopt_map(V8Script *script)
-{
-    if (!script->map_pending || !map_load_done(script->load))
-        return false;
-    script->map_pending = false;
-    script->map = map_load_result(script->load);
-    return script->map;
 }
 
 static uint32_t line_index(const V8Script *script, uint32_t offset)

@@ -96,7 +96,7 @@ static void push_interpreted(Stack *stack, const V8Clues *clues)
 {
     V8Isolate *isolate = stack->context->isolate;
     /* While it has the function compiled, the trampoline's frame is of another type. */
-    if (!clues->closure && stack->trace->described && !stack->trace->notes_cut)
+    if (!clues->closure && isolate && !stack->trace->notes_cut)
         return;
 
     uint64_t live_offset = stack->in_handler ? stack->trace->top->r[V8_OFFSET_REGISTER] : 0;
@@ -139,6 +139,25 @@ static void push_builtin(Stack *stack, const struct walk_frame *frame, const V8B
         push_unknown(stack, &clues);
 }
 
+/* WebAssembly lies outside the heap. Its leaves and jump tables have no frame to say what they are, but no
+ * other such code is called from V8's; unless a collection has taken the page away since. */
+static bool is_wasm_leaf(V8Isolate *isolate, V8CodeSearch search)
+{
+    return search == V8_CODE_FOREIGN &&
+           (uint32_t)v8_heap_epoch(&isolate->catalog.heap) == isolate->moment.epoch;
+}
+
+static void push_nameless(Stack *stack, const struct walk_frame *frame, const V8Clues *clues, bool is_wasm)
+{
+    Frame *published = stack->namer->machine_frame(stack->namer, frame);
+    if (published != stack->context->unknown)
+        stack->namer->push(stack->namer, published);
+    else if (is_wasm)
+        stack->namer->push(stack->namer, stack->context->wasm);
+    else
+        push_unknown(stack, clues);
+}
+
 /* Code that is neither a builtin nor in the cache. */
 static void push_generated(Stack *stack, const struct walk_frame *frame)
 {
@@ -148,25 +167,12 @@ static void push_generated(Stack *stack, const struct walk_frame *frame)
     V8Site site = isolate && !clues.wasm ? v8_isolate_compiled(isolate, frame, &clues, &search) : (V8Site){0};
     bool frameless = !(frame->flags & WALK_FRAME_OWNS_FP) ||
                      (frame->flags & WALK_FRAME_EXACT && !clues.shared && !clues.closure);
-    if (site.interpreter) {
-        if (clues.bytecode || !(frame->flags & WALK_FRAME_EXACT))
-            push_interpreted(stack, &clues);
-    } else if (site.count) {
-        push_site(stack, &site);
-    } else if (search != V8_CODE_FOUND || !frameless) {
-        /* (Else it is the first instructions of code that does not say whose it is: let the caller pay.)
-         * WebAssembly lies outside the heap, and its leaves and jump tables have no frame to say so. */
-        Frame *published = stack->namer->machine_frame(stack->namer, frame);
-        bool is_wasm =
-            clues.wasm || (search == V8_CODE_FOREIGN && frameless &&
-                           (uint32_t)v8_heap_epoch(&isolate->catalog.heap) == isolate->moment.epoch);
-        if (published != stack->context->unknown)
-            stack->namer->push(stack->namer, published);
-        else if (is_wasm)
-            stack->namer->push(stack->namer, stack->context->wasm);
-        else
-            push_unknown(stack, &clues);
-    }
+    push_site(stack, &site);
+    if (site.interpreter && (clues.bytecode || !(frame->flags & WALK_FRAME_EXACT)))
+        push_interpreted(stack, &clues);
+    /* The first instructions of code that no frame has claimed yet count as the call's. */
+    if (!site.count && !site.interpreter && !(search == V8_CODE_FOUND && frameless))
+        push_nameless(stack, frame, &clues, clues.wasm || (frameless && is_wasm_leaf(isolate, search)));
 }
 
 void v8_stack_name(const V8StackContext *context, const Trace *trace, Namer *namer)
@@ -178,8 +184,7 @@ void v8_stack_name(const V8StackContext *context, const Trace *trace, Namer *nam
     stack.in_handler = false;
     index_notes(&stack.index, trace);
 
-    /* Builtins are looked up by the pc itself: they are padded, and the deoptimiser returns to their starts.
-     */
+    /* Builtins are found by the pc itself: they are padded, and the deoptimiser returns to their starts. */
     V8Isolate *isolate = context->isolate;
     for (const struct walk_frame *frame = trace->frames; frame < trace->frames + trace->depth; frame++) {
         uint64_t address = trace_address(frame);

@@ -2,6 +2,7 @@
 
 enum {
     /* Bits of a string's instance type. */
+    FIRST_NON_STRING = 0x80,
     REPRESENTATION = 7,
     SEQUENTIAL = 0,
     CONS = 1,
@@ -66,7 +67,7 @@ static bool visit_piece(V8Heap *heap, Piece piece, GArray *pending, V8TextVisito
 {
     V8Object string;
     int type = v8_object_read(heap, piece.string, &string);
-    if (type == V8_NO_TYPE || type >= V8_FIRST_NON_STRING)
+    if (type == V8_NO_TYPE || type >= FIRST_NON_STRING)
         return false;
     piece.to = MIN(piece.to, v8_object_u32(&string, LENGTH));
     if (piece.from >= piece.to)
@@ -149,4 +150,13 @@ char *v8_text_read(V8Heap *heap, uint64_t string, uint32_t from, uint32_t to)
     if (out.lead)
         g_string_append_unichar(out.text, REPLACEMENT);
     return g_string_free(out.text, !whole);
+}
+
+char *v8_text_read_optional(V8Heap *heap, uint64_t field, uint32_t limit)
+{
+    V8Object object;
+    char *text = v8_text_read(heap, field, 0, limit);
+    if (!text && (!v8_is_object(field) || v8_object_read(heap, field, &object) >= FIRST_NON_STRING))
+        return g_strdup("");
+    return text;
 }

@@ -3,8 +3,6 @@
 
 #include "daemon/runtimes/v8/heap.h"
 
-#define V8_FIRST_NON_STRING 0x80 /* an instance type */
-
 /* Takes a run of UTF-16 units (`wide`) or of Latin-1 bytes. */
 typedef void (*V8TextVisitor)(void *context, const void *units, size_t count, bool wide);
 
@@ -14,6 +12,9 @@ bool v8_text_visit(V8Heap *heap, uint64_t string, uint32_t from, uint32_t to, V8
 
 /* Those characters as UTF-8, with U+FFFD for NUL and half a surrogate pair; NULL as above. */
 char *v8_text_read(V8Heap *heap, uint64_t string, uint32_t from, uint32_t to);
+
+/* The same for a field that may hold no string, which gives ""; NULL if it holds one that cannot be read. */
+char *v8_text_read_optional(V8Heap *heap, uint64_t field, uint32_t limit);
 
 static inline uint16_t v8_text_unit(const void *units, size_t index, bool wide)
 {
