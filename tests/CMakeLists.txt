@@ -56,5 +56,5 @@ foreach(source ${tools})
   target_link_libraries(${name} profd_daemon)
 endforeach()
 
-add_executable(store_week bench/store_week.c bench/store_host.c bench/store_stacks.c)
+add_executable(store_week bench/store_week.c bench/store_host.c bench/store_replay.c bench/store_stacks.c)
 target_link_libraries(store_week profd_under_test)

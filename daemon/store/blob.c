@@ -54,7 +54,7 @@ static uint64_t read_delta(Cursor *in, uint64_t base)
 
 void blob_end_series(BlobWriter *writer, const Series *series)
 {
-    Buffer *out = &writer->bytes;
+    Buffer *out = &writer->directory;
     const SeriesKey *key = &series->key;
     bool threaded = key->tid || key->thread;
     buffer_uleb(out, SERIES_PRESENT | (series->unit ? SERIES_UNIFORM : 0) | (threaded ? SERIES_THREAD : 0) |
@@ -72,13 +72,12 @@ void blob_end_series(BlobWriter *writer, const Series *series)
     write_amount(out, series->amount, series->unit);
     if (series->pooled.count)
         write_amount(out, series_own_amount(series), series->unit);
-    buffer_uleb(out, writer->payload.size);
-    buffer_append(out, writer->payload.data, writer->payload.size);
-    writer->payload.size = 0;
+    buffer_uleb(out, writer->payload.size - writer->payload_start);
+    writer->payload_start = writer->payload.size;
     writer->previous = *series;
 }
 
-static Series read_series(Cursor *in, uint64_t flags, const Series *previous)
+static Series read_series(Cursor *in, uint64_t flags, const Series *previous, Cursor *payloads)
 {
     Series series = {.key.type = flags >> SERIES_TYPE_SHIFT, .estimated = flags & SERIES_ESTIMATED};
     series.key.program = read_delta(in, previous->key.program);
@@ -93,8 +92,8 @@ static Series read_series(Cursor *in, uint64_t flags, const Series *previous)
     series.amount = read_amount(in, series.unit);
     if (flags & SERIES_POOLED)
         series.pooled = amount_minus(series.amount, read_amount(in, series.unit));
-    series.payload = cursor_slice(in, cursor_uleb(in));
-    in->failed |= series.key.type >= SAMPLE_TYPE_COUNT;
+    series.payload = cursor_slice(payloads, cursor_uleb(in));
+    in->failed |= payloads->failed || series.key.type >= SAMPLE_TYPE_COUNT;
     return series;
 }
 
@@ -218,7 +217,9 @@ ZSTD_CCtx *blob_compressor_new(void)
 
 GBytes *blob_finish(BlobWriter *writer, ZSTD_CCtx *zstd, const StoredFrame *frames)
 {
-    Buffer *out = &writer->bytes;
+    Buffer *out = &writer->payload; /* the rest goes behind, so that the bulk is not copied */
+    uint32_t payload_bytes = GUINT32_TO_LE(out->size);
+    buffer_append(out, writer->directory.data, writer->directory.size);
     buffer_uleb(out, 0);
     NameId previous = 0;
     for (size_t i = 0; i < writer->order.size / sizeof(uint32_t); i++) {
@@ -229,6 +230,7 @@ GBytes *blob_finish(BlobWriter *writer, ZSTD_CCtx *zstd, const StoredFrame *fram
         buffer_uleb(out, frame->place);
         previous = frame->function;
     }
+    buffer_append(out, &payload_bytes, sizeof payload_bytes);
     size_t bound = ZSTD_compressBound(out->size);
     void *packed = g_malloc(bound);
     size_t size = ZSTD_compress2(zstd, packed, bound, out->data, out->size);
@@ -239,7 +241,7 @@ GBytes *blob_finish(BlobWriter *writer, ZSTD_CCtx *zstd, const StoredFrame *fram
 
 void blob_writer_clear(BlobWriter *writer)
 {
-    buffer_clear(&writer->bytes);
+    buffer_clear(&writer->directory);
     buffer_clear(&writer->payload);
     buffer_clear(&writer->numbers);
     buffer_clear(&writer->order);
@@ -253,10 +255,11 @@ Blob *blob_parse(uint8_t *bytes, size_t size)
     blob->size = size;
     blob->series = g_array_new(FALSE, FALSE, sizeof(Series));
     blob->frames = g_array_new(FALSE, FALSE, sizeof(StoredFrame));
-    Cursor in = cursor_over(bytes, size);
+    Cursor all = cursor_over(bytes, size), in = cursor_slice(&all, size - sizeof(uint32_t));
+    Cursor payloads = cursor_slice(&in, cursor_uint(&all, sizeof(uint32_t)));
     Series series = {0};
     for (uint64_t flags; (flags = cursor_uleb(&in));) {
-        series = read_series(&in, flags, &series);
+        series = read_series(&in, flags, &series, &payloads);
         g_array_append_val(blob->series, series);
     }
     for (StoredFrame frame = {0}; cursor_left(&in);) {

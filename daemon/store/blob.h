@@ -1,4 +1,4 @@
-/* The stored form of one part of one window: a list of series, each with a payload, then a table of frames,
+/* The stored form of one part of one window: the payloads of its series, their list, and a table of frames,
  * all compressed. docs/history.md gives the bytes. */
 #pragma once
 
@@ -103,8 +103,9 @@ void series_visit_stacks(const Series *series, const Blob *blob, StackVisitor *v
 
 /* Zero one to start. For each series, best in key order, write the payload and then end it. */
 typedef struct {
-    Buffer bytes;
-    Buffer payload;
+    Buffer payload; /* of all series */
+    size_t payload_start;
+    Buffer directory;
     Series previous;
     Buffer numbers; /* uint32_t: for each of the caller's frame numbers, 1 + its index in the blob, or 0 */
     Buffer order;   /* uint32_t: the reverse */

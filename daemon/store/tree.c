@@ -199,8 +199,12 @@ static void fold_stack(Fold *fold, const Stack *stack, uint32_t common, const Pr
         fold_flush(fold);
         tree_add(&fold->tree, fold->root, stack->frames, stack->depth, stack->amount);
     } else if (pruning->keep_leaf) {
-        uint32_t frames[] = {pruning->marker, stack->frames[stack->depth - 1]};
-        tree_add(&fold->tree, fold->root, frames, frames[1] == pruning->marker ? 1 : 2, stack->amount);
+        uint32_t leaf = stack->frames[stack->depth - 1];
+        buffer_append(&fold->path, &pruning->marker, sizeof leaf);
+        if (leaf != pruning->marker)
+            buffer_append(&fold->path, &leaf, sizeof leaf);
+        fold->amount = stack->amount;
+        fold_flush(fold);
     } else {
         if (stack->shared < common || fold->path.size != (common + 1) * sizeof(uint32_t)) {
             fold_flush(fold);

@@ -73,6 +73,13 @@ uint32_t store_stacks_next(const StoreStacks *stacks, GRand *random, FrameId *fr
     return top.depth + below;
 }
 
+uint32_t store_stacks_recorded(const StoreStacks *stacks, GRand *random, FrameId *frames)
+{
+    Run sample = pick(stacks->samples, random);
+    memcpy(frames, &g_array_index(stacks->frames, FrameId, sample.start), sample.depth * sizeof *frames);
+    return sample.depth;
+}
+
 static void print_variety(const StoreStacks *stacks, const char *title, GRand *random)
 {
     g_autoptr(Profile) tree = profile_new();

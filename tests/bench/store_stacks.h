@@ -15,5 +15,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(StoreStacks, store_stacks_free)
 
 /* Fills `frames`, leaf first, and returns the depth. */
 uint32_t store_stacks_next(const StoreStacks *stacks, GRand *random, FrameId *frames);
+/* The same for one of the recorded stacks, as it is. */
+uint32_t store_stacks_recorded(const StoreStacks *stacks, GRand *random, FrameId *frames);
 /* Prints how varied the recording is, and as many generated stacks. */
 void store_stacks_compare(const StoreStacks *stacks);

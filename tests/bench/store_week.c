@@ -9,6 +9,7 @@
 #include "daemon/store/upkeep.h"
 #include "proto/pprof.h"
 #include "tests/bench/store_host.h"
+#include "tests/bench/store_replay.h"
 
 #include <stdio.h>
 
@@ -204,6 +205,7 @@ int main(int argc, char **argv)
     }
     g_autoptr(StoreStacks) stacks = store_stacks_new(recording);
     store_stacks_compare(stacks);
+    store_replay(recording, stacks, argv[2]);
 
     g_autoptr(History) history = history_new_in(argv[2]);
     history->settings.hz = STORE_HOST_HZ;

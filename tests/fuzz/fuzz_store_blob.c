@@ -1,5 +1,5 @@
-/* The store's decoders, behind the checksum: the input is an uncompressed blob, and its ends are also the
- * bodies of names. It is scanned as each part, and merged with itself in each way; a merged blob must be
+/* The store's decoders, behind the checksum: the input is an uncompressed blob, and its last bytes are also
+ * the bodies of names. It is scanned as each part, and merged with itself in each way; a merged blob must be
  * readable. */
 #include "daemon/store/merge.h"
 #include "daemon/store/scan.h"
@@ -79,7 +79,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!fixture.db)
         set_up();
     for (size_t id = 1; id <= NAME_COUNT && size; id++) {
-        size_t length = MIN(id * NAME_BYTES, size);
+        size_t length = MIN(id * NAME_BYTES + sizeof(uint32_t), size);
         db_run(fixture.db, "INSERT OR REPLACE INTO name VALUES (?, 0, ?)",
                BIND_BLOB(data + size - length, MIN(length, NAME_BYTES), id));
     }
