@@ -31,8 +31,9 @@ struct PerfMap {
     bool rewritten;        /* the code is that of the file's former contents */
     uint64_t rewritten_ns; /* which held until about then */
     uint64_t doubtful_ns;  /* before this, either contents may have held */
-    uint64_t settled_size; /* the file was this long */
-    uint64_t settled_ns;   /* by this time */
+
+    JitMoment looked_before; /* the file's size at the look before the last */
+    uint64_t quiet_ns;       /* from then until the last look, nothing was written */
 };
 
 /* File times come from a clock that lags by up to two ticks, and more if a tick is late. */
@@ -244,7 +245,7 @@ static void start_over(PerfMap *map)
     perf_map_free(map->tail);
     code_map_clear(map->file.code);
     map->file.consumed = 0;
-    *map = (PerfMap){.file = map->file, .created_ns = map->created_ns};
+    *map = (PerfMap){.file = map->file, .created_ns = map->created_ns, .quiet_ns = map->quiet_ns};
     map->mark = read_mark(map);
 }
 
@@ -252,16 +253,13 @@ static void look(PerfMap *map, uint64_t time_ns)
 {
     if (time_ns >= map->file.looked_ns) {
         struct stat before = map->file.status;
-        uint64_t before_ns = map->file.looked_ns;
+        map->looked_before = (JitMoment){map->file.looked_ns, map->file.looked_ns ? before.st_size : 0};
         jit_file_look(&map->file);
         if (!map->rewritten && was_rewritten(map, &before)) {
             map->rewritten = true;
             map->rewritten_ns = written_ns(map);
         }
-        uint64_t quiet_ns = written_ns(map) + lag_ns();
-        bool is_quiet = quiet_ns <= time_ns;
-        map->settled_size = is_quiet ? map->file.status.st_size : before_ns ? before.st_size : 0;
-        map->settled_ns = is_quiet ? quiet_ns : before_ns;
+        map->quiet_ns = written_ns(map) + lag_ns();
     }
     bool had_code = code_map_count(map->file.code) > 0;
     if (map->rewritten && (time_ns >= map->rewritten_ns || !had_code)) {
@@ -280,6 +278,15 @@ static CodePiece *find_in_unflushed(PerfMap *map, uint64_t address)
     return code_map_find(map->file.code, address);
 }
 
+static uint64_t size_written_by(const PerfMap *map, JitMoment moment)
+{
+    if (moment.map_size >= 0)
+        return moment.map_size;
+    if (moment.time_ns >= map->quiet_ns)
+        return map->file.status.st_size;
+    return moment.time_ns >= map->looked_before.time_ns ? map->looked_before.map_size : 0;
+}
+
 /* `known_size` becomes how much of the file had surely been written at that moment. */
 static CodePiece *find_piece(PerfMap *map, uint64_t address, JitMoment moment, uint64_t *known_size)
 {
@@ -290,9 +297,7 @@ static CodePiece *find_piece(PerfMap *map, uint64_t address, JitMoment moment, u
     if (moment.time_ns < map->doubtful_ns)
         return NULL;
     bool is_stamped = moment.map_size >= 0;
-    *known_size = is_stamped                          ? (uint64_t)moment.map_size
-                  : map->settled_ns <= moment.time_ns ? map->settled_size
-                                                      : 0;
+    *known_size = size_written_by(map, moment);
     if (!catch_up(map, is_stamped ? moment.map_size : map->file.status.st_size, false))
         return NULL;
     CodePiece *piece = code_map_find(map->file.code, address);

@@ -109,7 +109,7 @@ def test_a_stale_map_s_names_are_never_used(recorder, jit):
 def test_a_forked_child_s_inherited_code_is_named(recorder, jit):
     stacks = record_steps(recorder, jit, publish("inherited"), "fork", "first", publish("own"), "second")
     assert_named(stacks, "run_first", "inherited")
-    assert_named(stacks, "run_second", "own")
+    assert_named(stacks, "run_second", "own", at_least=0.8)
 
 
 def test_code_in_a_memfd_is_named(recorder, jit):

@@ -30,7 +30,7 @@ def bun(_):
 
 
 def ruby(_):
-    return [runtime("ruby")], ["--yjit", "--yjit-perf"], [PROGRAMS / "primes.rb"]
+    return [runtime("ruby"), "--yjit-call-threshold=2"], ["--yjit", "--yjit-perf"], [PROGRAMS / "primes.rb"]
 
 
 def erlang(folder):
