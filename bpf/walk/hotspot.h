@@ -41,7 +41,8 @@ WALK_INLINE enum walk_step hotspot_simulate(struct walk *w)
 /* The first 8 bytes of the names of blobs that have a shape of their own. */
 #define HOTSPOT_NAME_ADAPTERS 0x204932432f433249ull       /* "I2C/C2I adapters" */
 #define HOTSPOT_NAME_METHOD_HANDLES 0x6148646f6874654dull /* "MethodHandles adapters" */
-#define HOTSPOT_NAME_UPCALL 0x74536c6c61637055ull         /* "UpcallStub" */
+#define HOTSPOT_NAME_UPCALL 0x735f6c6c61637075ull         /* "upcall_stub" */
+#define HOTSPOT_NAME_UNWIND 0x655f646e69776e75ull         /* "unwind_exception Runtime1 stub" */
 
 WALK_FUNCTION(hotspot_leave_other_blob)
 {
@@ -53,6 +54,8 @@ WALK_FUNCTION(hotspot_leave_other_blob)
                                          name != HOTSPOT_NAME_ADAPTERS || hotspot_adapter_has_sender_sp(w));
     } else if (w->at.exact) {
         return hotspot_leave_stub(w);
+    } else if (name == HOTSPOT_NAME_UNWIND) {
+        return hotspot_leave_unwinding(w);
     } else if (name == HOTSPOT_NAME_UPCALL) {
         hotspot_note_blob(w, 0, 0);
         return hotspot_leave_call_stub(w);
@@ -71,8 +74,10 @@ WALK_INLINE enum walk_step hotspot_leave_blob(struct walk *w)
         return hotspot_stop(w, WALK_NO_RULE);
     if (w->at.exact && state->compile_id)
         return hotspot_leave_interrupted(w);
+    if (!w->at.exact && state->compile_id && hotspot_may_be_in_barrier(w))
+        return hotspot_stop(w, WALK_DEFERRED);
     if (!w->at.exact && state->frame_size)
-        return hotspot_return_below(w, 0, w->at.sp + state->frame_size, true);
+        return hotspot_leave_caller(w);
     return hotspot_leave_other_blob(w);
 }
 
@@ -90,7 +95,7 @@ WALK_INLINE enum walk_step hotspot_step(struct walk *w)
     }
     if (pc == vm->continuations.barrier)
         return hotspot_leave_barrier(w);
-    if (pc >= vm->continuations.thaw && pc < vm->continuations.barrier)
+    if (pc >= vm->continuations.thaw && pc < vm->continuations.thaw_end)
         return hotspot_leave_thaw(w);
     enum walk_step step = hotspot_leave_blob(w);
     return step == WALK_STEP_STOP && w->end == WALK_DEFERRED ? hotspot_simulate(w) : step;

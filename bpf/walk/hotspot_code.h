@@ -9,6 +9,7 @@
 /* Laid over the walk's scratch words. */
 struct __attribute__((may_alias)) hotspot_state {
     __u32 has_epoch, epoch;
+    __u64 last_stub; /* the depth of the last frame of a stub */
 
     /* The argument of hotspot_find_blob and hotspot_call_target, and their results. */
     __u64 pc;
@@ -216,8 +217,9 @@ WALK_INLINE void hotspot_note_method(struct walk *w, __u64 tag, __u64 method, __
 WALK_INLINE void hotspot_note_blob(struct walk *w, __u64 tag, __u64 sp)
 {
     const struct hotspot_blob_fields *fields = &hotspot_vm(w)->blob;
-    const struct hotspot_state *state = hotspot_state(w);
+    struct hotspot_state *state = hotspot_state(w);
     if (!state->compile_id) {
+        state->last_stub = w->depth;
         hotspot_note(w, tag | HOTSPOT_STUB, state->blob, hotspot_read(w, state->blob + fields->name, 8));
         return;
     }

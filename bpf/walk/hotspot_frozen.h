@@ -9,8 +9,10 @@
 
 #include "bpf/walk/hotspot_x86_64.h"
 
-/* The entry frame starts with the enclosing entry, then the Continuation. */
-#define HOTSPOT_ENTRY_CONTINUATION 1
+/* Which word of the entry frame holds the Continuation depends on the release. */
+#define HOTSPOT_ENTRY_WORDS 3
+/* What the stubs that thaw frames push, and lose to alignment, in pairs of words. */
+#define HOTSPOT_THAW_PAIRS 4
 /* A method has up to 255 arguments. */
 #define HOTSPOT_MAX_ARGUMENT_PAIRS 128
 
@@ -94,14 +96,33 @@ WALK_INLINE bool hotspot_find_entry_code(struct walk *w)
     return hotspot_find_blob(w) == 0;
 }
 
-/* Neither arguments nor the fields of an entry are code, so the first such word is its return address. */
-WALK_FUNCTION(hotspot_try_next_entry)
+/* An entry frame ends in a return address. It holds a null for the enclosing entry, then an object whose tail
+ * chunk points back at it. Sets `chunk` if there is one at `sp`; else moves `sp` up. */
+WALK_FUNCTION(hotspot_try_entry)
 {
+    const struct hotspot_continuations *layout = &hotspot_vm(w)->continuations;
     struct hotspot_state *state = hotspot_state(w);
-    if (hotspot_is_code(w, hotspot_slot(w, state->sp + state->frame_size, -1)))
-        return 1;
+    bool returns = hotspot_is_code(w, hotspot_slot(w, state->sp + state->frame_size, -1));
+    for (int i = 1; returns && i < HOTSPOT_ENTRY_WORDS; i++) {
+        __u64 continuation = hotspot_slot(w, state->sp, i);
+        __u64 tail = hotspot_read_oop(w, continuation + layout->tail);
+        if (tail && !hotspot_slot(w, state->sp, i - 1) &&
+            hotspot_read_oop(w, tail + layout->owner) == continuation) {
+            state->chunk = tail;
+            return 1;
+        }
+    }
     state->sp += HOTSPOT_ALIGNMENT;
     return 0;
+}
+
+WALK_INLINE bool hotspot_find_entry(struct walk *w, __u64 from, __u32 tries)
+{
+    struct hotspot_state *state = hotspot_state(w);
+    state->chunk = 0;
+    state->sp = (from + HOTSPOT_ALIGNMENT - 1) & -HOTSPOT_ALIGNMENT;
+    WALK_REPEAT(hotspot_try_entry, w, tries);
+    return state->chunk != 0;
 }
 
 WALK_INLINE enum walk_step hotspot_leave_barrier(struct walk *w)
@@ -109,31 +130,25 @@ WALK_INLINE enum walk_step hotspot_leave_barrier(struct walk *w)
     struct hotspot_state *state = hotspot_state(w);
     hotspot_note(w, HOTSPOT_STUB, 0, 0);
     /* By the time the daemon looks, the chunks hold other frames. */
-    if (!w->live || !hotspot_find_entry_code(w))
+    if (!w->live || !hotspot_find_entry_code(w) ||
+        !hotspot_find_entry(w, w->at.sp, HOTSPOT_MAX_ARGUMENT_PAIRS))
         return hotspot_stop(w, WALK_NO_RULE);
-    __u64 entry_pc = state->pc;
-    state->sp = (w->at.sp + HOTSPOT_ALIGNMENT - 1) & -HOTSPOT_ALIGNMENT;
-    WALK_REPEAT(hotspot_try_next_entry, w, HOTSPOT_MAX_ARGUMENT_PAIRS);
-
-    __u64 entry = state->sp, continuation = hotspot_slot(w, entry, HOTSPOT_ENTRY_CONTINUATION);
-    __u64 tail = hotspot_read_oop(w, continuation + hotspot_vm(w)->continuations.tail);
-    hotspot_open_chunk(w, tail);
+    __u64 entry_pc = state->pc, entry = state->sp;
+    hotspot_open_chunk(w, state->chunk);
     WALK_REPEAT(hotspot_pass_frozen, w, 2 * WALK_MAX_NOTES);
-    if (!tail || state->chunk)
+    if (state->chunk)
         return hotspot_stop(w, w->notes_cut ? WALK_TOO_DEEP : WALK_UNREADABLE);
     return hotspot_move(w, entry_pc, entry, 0);
 }
 
-/* The stub that resumes a thread drops its return address, but leaves fp at the entry frame. */
-WALK_FUNCTION(hotspot_leave_thaw)
+/* While frames are being thawed they are in neither place, and the stack is the carrier's alone. The stubs
+ * that do it have no return address: they start at the entry frame, then make as much room as rbx says. */
+WALK_INLINE enum walk_step hotspot_leave_thaw(struct walk *w)
 {
     struct hotspot_state *state = hotspot_state(w);
     hotspot_note(w, HOTSPOT_STUB, 0, 0);
-    if (w->at.fp < w->at.sp || !hotspot_find_entry_code(w))
-        return hotspot_stop(w, WALK_NO_RULE);
-    __u64 entry = w->at.fp + 2 * WALK_WORD - state->frame_size;
-    /* Its last instruction runs with the fp of the newest thawed frame. */
-    if (w->at.exact && (__u8)hotspot_read(w, w->at.pc, 1) == X86_RET)
-        return hotspot_move(w, hotspot_slot(w, w->at.sp, 0), w->at.sp + WALK_WORD, w->at.fp);
-    return hotspot_move(w, state->pc, entry, w->at.fp);
+    if (hotspot_find_entry_code(w) && (hotspot_find_entry(w, w->at.sp + w->at.bx, HOTSPOT_THAW_PAIRS) ||
+                                       hotspot_find_entry(w, w->at.sp, HOTSPOT_THAW_PAIRS)))
+        return hotspot_move(w, state->pc, state->sp, 0);
+    return hotspot_stop(w, WALK_NO_RULE);
 }

@@ -30,13 +30,13 @@ struct hotspot_blob_fields {
 
 /* All zero in a JVM that has no virtual threads, or no symbols. */
 struct hotspot_continuations {
-    __u64 barrier;  /* the return address that stands for frames that are still in the heap */
-    __u64 thaw;     /* the stub that resumes a continuation; it ends before `barrier` */
-    __u64 entry_pc; /* of a variable that holds a pc in the method that enters a continuation */
+    __u64 thaw, thaw_end; /* the stubs that move frames from the heap to the stack */
+    __u64 barrier;        /* one of them: the return address that stands for frames still in the heap */
+    __u64 entry_pc;       /* of a variable that holds a pc in the method that enters a continuation */
     __u64 oop_base;
     __u8 compressed, oop_shift;
-    __u8 tail;                                     /* offset in a Continuation */
-    __u8 parent, sp, bottom, size, argsize, stack; /* in a StackChunk; it has `bottom` or `argsize` */
+    __u8 tail;                                            /* offset in a Continuation */
+    __u8 owner, parent, sp, bottom, size, argsize, stack; /* in a StackChunk; it has `bottom` or `argsize` */
 };
 
 struct __attribute__((may_alias)) hotspot_description {
@@ -50,6 +50,7 @@ struct __attribute__((may_alias)) hotspot_description {
     struct hotspot_continuations continuations;
     struct hotspot_blob_fields blob;
     __u8 segment_shift;
+    __u8 barriers_move_sp; /* compiled code saves registers below its frame when it calls the collector */
 };
 
 _Static_assert(sizeof(struct hotspot_description) <= WALK_RUNTIME_WORDS * sizeof(__u64), "too large");

@@ -36,12 +36,16 @@ enum hotspot_register {
 /* The first bytes of instructions, as little-endian numbers. */
 enum hotspot_instruction {
     X86_PUSH_RBP = 0x55,
+    X86_POP = 0x58, /* plus a register's number */
+    X86_POP_MASK = 0xf8,
+    X86_REX_B = 0x41, /* before it, for the upper eight */
     X86_POP_RBP = 0x5d,
-    X86_RET = 0xc3,
+
     X86_CALL = 0xe8,
     X86_POP_R13 = 0x5d41,
     X86_MOV_R10_IMM64 = 0xba49,
     X86_JMP_RCX = 0xe1ff,
+    X86_POP_MEMORY = 0x8f48,
     X86_CALL_REGISTER = 0xd0ff,
     X86_CALL_REGISTER_MASK = 0xf8ff,
     X86_CALL_R10 = 0xd2ff41,
@@ -51,8 +55,10 @@ enum hotspot_instruction {
     X86_LEA_R13_RSP = 0x6c8d4c,
     X86_SUB_RSP_IMM8 = 0xec8348,
     X86_SUB_RSP_IMM32 = 0xec8148,
+    X86_ADD_RSP_IMM8 = 0xc48348,
     X86_STORE_RBP_DISP8 = 0x6c8948,
     X86_STORE_RBP_DISP32 = 0xac8948,
+    X86_POST_CALL_NOP = 0x841f0f,
 };
 
 #define HOTSPOT_ALIGNMENT 16
@@ -74,6 +80,26 @@ WALK_INLINE __u64 hotspot_code_at(struct walk *w, __u32 offset, __u32 count)
 WALK_INLINE bool hotspot_has_registers(const struct walk *w)
 {
     return w->depth == 1;
+}
+
+WALK_INLINE bool hotspot_callee_is_native(const struct walk *w)
+{
+    return w->depth > 1 && !(w->frames[(w->depth - 2) % WALK_MAX_FRAMES].flags & WALK_FRAME_GENERATED);
+}
+
+/* Compiled code hands some stubs their arguments by pushing them, and pops them right after the call. Given
+ * the 8 bytes after such a call, this is how far sp is below the frame. */
+WALK_INLINE __u64 hotspot_pushed_arguments(__u64 code)
+{
+    __u64 size = 0;
+    for (int i = 0; i < 2; i++, code >>= 8) {
+        if ((__u8)code == X86_REX_B)
+            code >>= 8;
+        if ((code & X86_POP_MASK) != X86_POP)
+            break;
+        size += WALK_WORD;
+    }
+    return size;
 }
 
 /* Sets `target` to where the call before `pc` goes, or to 0 if that is unknown. Fails if there is none. */
@@ -170,8 +196,7 @@ WALK_FUNCTION(hotspot_leave_interpreted)
     if (hotspot_has_registers(w) && hotspot_leave_frameless_interpreter(w) == WALK_STEP_DONE)
         return WALK_STEP_DONE;
     __u64 fp = w->at.fp, pc = hotspot_slot(w, fp, HOTSPOT_SLOT_RETURN);
-    bool called_java =
-        w->depth > 1 && w->frames[(w->depth - 2) % WALK_MAX_FRAMES].flags & WALK_FRAME_GENERATED;
+    bool called_java = w->depth > 1 && !hotspot_callee_is_native(w);
     if (fp < w->at.sp || !hotspot_is_code(w, pc) || (!called_java && !hotspot_fp_is_current(w)))
         return hotspot_stop(w, WALK_NO_RULE);
 
@@ -195,8 +220,8 @@ WALK_INLINE enum walk_step hotspot_return_below(struct walk *w, __u64 tag, __u64
     return hotspot_move(w, pc, sp, fp_saved ? hotspot_slot(w, sp, -2) : w->at.fp);
 }
 
-/* Compiled code that was interrupted. The alignment of sp shows whether the return address is on top; three
- * other states are told by their instructions:
+/* Compiled code that was interrupted. If sp is out of alignment, the return address is on top, unless a word
+ * is being copied by way of the stack. Three other states are told by their instructions:
  *
  *     push rbp; [mov rbp, rsp;] HERE sub rsp, N
  *     sub rsp, N; HERE mov [rsp + N - 8], rbp
@@ -205,27 +230,49 @@ WALK_FUNCTION(hotspot_leave_interrupted)
 {
     enum {
         PC = 8,
-        SUB_LENGTH = 7
+        SUB_LENGTH = 7,
+        CALL_LENGTH = 5
     };
-    struct hotspot_state *state = hotspot_state(w);
-    __u64 size = state->frame_size, tag = HOTSPOT_EDGE;
-    bool fp_saved = false;
-    if (w->at.sp % HOTSPOT_ALIGNMENT) {
-        size = WALK_WORD;
-    } else if (walk_read(w, w->at.pc - PC, state->code, 2 * PC)) {
-        __u64 next = hotspot_code_at(w, PC, 3);
-        bool builds = next == X86_SUB_RSP_IMM8 || next == X86_SUB_RSP_IMM32 || next == X86_MOV_RBP_RSP;
-        bool pushed = state->code[PC - 1] == X86_PUSH_RBP || hotspot_code_at(w, PC - 3, 3) == X86_MOV_RBP_RSP;
-        bool stores = next == X86_STORE_RBP_DISP8 || next == X86_STORE_RBP_DISP32;
-        fp_saved = !stores || hotspot_code_at(w, PC - SUB_LENGTH, 3) != X86_SUB_RSP_IMM32;
-        if (state->code[PC] == X86_POP_RBP || (builds && pushed))
-            size = 2 * WALK_WORD;
-        else if (fp_saved)
-            tag = 0;
-    } else {
-        size = 0;
-    }
-    return hotspot_return_below(w, tag, w->at.sp + size, fp_saved);
+    const struct hotspot_state *state = hotspot_state(w);
+    __u64 sp = w->at.sp, above = sp + state->frame_size;
+    if (!walk_read(w, w->at.pc - PC, hotspot_state(w)->code, 3 * PC))
+        return hotspot_stop(w, WALK_DEFERRED);
+    __u64 next = hotspot_code_at(w, PC, 3);
+    if ((__u16)next == X86_POP_MEMORY)
+        return hotspot_return_below(w, 0, above + WALK_WORD, true);
+    if (sp % HOTSPOT_ALIGNMENT)
+        return hotspot_return_below(w, HOTSPOT_EDGE, sp + WALK_WORD, false);
+
+    bool builds = next == X86_SUB_RSP_IMM8 || next == X86_SUB_RSP_IMM32 || next == X86_MOV_RBP_RSP;
+    bool pushed = state->code[PC - 1] == X86_PUSH_RBP || hotspot_code_at(w, PC - 3, 3) == X86_MOV_RBP_RSP;
+    if (state->code[PC] == X86_POP_RBP || (builds && pushed))
+        return hotspot_return_below(w, HOTSPOT_EDGE, sp + 2 * WALK_WORD, true);
+    if ((next == X86_STORE_RBP_DISP8 || next == X86_STORE_RBP_DISP32) &&
+        hotspot_code_at(w, PC - SUB_LENGTH, 3) == X86_SUB_RSP_IMM32)
+        return hotspot_return_below(w, HOTSPOT_EDGE, above, false);
+
+    __u64 after_call =
+        state->code[PC] == X86_CALL ? hotspot_code_at(w, PC + CALL_LENGTH, 4) : hotspot_code_at(w, PC, 4);
+    return hotspot_return_below(w, 0, above + hotspot_pushed_arguments(after_call), true);
+}
+
+/* For compiled code that has called native code. A method's native wrapper keeps fp, and the compilers mark
+ * their ordinary calls with a no-op. */
+WALK_INLINE bool hotspot_may_be_in_barrier(struct walk *w)
+{
+    return hotspot_vm(w)->barriers_move_sp && hotspot_callee_is_native(w) &&
+           w->at.fp + 2 * WALK_WORD != w->at.sp + hotspot_state(w)->frame_size &&
+           hotspot_read(w, w->at.pc, 3) != X86_POST_CALL_NOP;
+}
+
+/* A blob with a frame of a fixed size, in a call. */
+WALK_INLINE enum walk_step hotspot_leave_caller(struct walk *w)
+{
+    const struct hotspot_state *state = hotspot_state(w);
+    __u64 sp = w->at.sp + state->frame_size;
+    if (state->compile_id && state->last_stub == w->depth - 1)
+        sp += hotspot_pushed_arguments(hotspot_read(w, w->at.pc, 4));
+    return hotspot_return_below(w, 0, sp, true);
 }
 
 /* On the way into the interpreter, an adapter notes the caller's sp in r13, moves sp, and jumps to rcx. */
@@ -272,7 +319,8 @@ WALK_FUNCTION(hotspot_leave_stub)
     __u64 sp = w->at.sp, above_fp = w->at.fp + 2 * WALK_WORD;
     if (w->at.exact && sp % HOTSPOT_ALIGNMENT && hotspot_is_return(w, hotspot_slot(w, sp, 0)))
         return hotspot_return_below(w, 0, sp + WALK_WORD, false);
-    if (w->at.fp - sp < HOTSPOT_MAX_STUB_FRAME && hotspot_called_from_below(w, above_fp))
+    if (above_fp == sp + state->frame_size ||
+        (w->at.fp - sp < HOTSPOT_MAX_STUB_FRAME && hotspot_called_from_below(w, above_fp)))
         return hotspot_return_below(w, 0, above_fp, true);
     for (int pushes = 0; pushes < HOTSPOT_MAX_PUSHES; pushes++) {
         sp += WALK_WORD;
@@ -284,6 +332,13 @@ WALK_FUNCTION(hotspot_leave_stub)
         return hotspot_return_below(w, 0, sp, false);
     }
     return hotspot_stop(w, WALK_DEFERRED);
+}
+
+/* A method that lets an exception go removes its frame and jumps here. The stub aligns sp for its call. */
+WALK_INLINE enum walk_step hotspot_leave_unwinding(struct walk *w)
+{
+    bool aligned = hotspot_read(w, w->at.pc, 3) == X86_ADD_RSP_IMM8;
+    return hotspot_return_below(w, 0, w->at.sp + (aligned ? 2 : 1) * WALK_WORD, false);
 }
 
 /* A stub through which native code calls Java. */

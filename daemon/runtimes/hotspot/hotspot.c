@@ -55,8 +55,11 @@ static RuntimeState start(Hotspot *hotspot, GError **error)
         jvm_find_symbols(&jvm->symbols, &hotspot->home);
         hotspot->has_layout = true;
     }
-    RuntimeState state = stubs_read_interpreter(&hotspot->names.stubs, jvm, error);
-    return state == RUNTIME_READY && !jvm_describe(jvm) ? RUNTIME_STARTING : state;
+    RuntimeState state =
+        jvm_describe(jvm) ? stubs_read_interpreter(&hotspot->names.stubs, jvm, error) : RUNTIME_STARTING;
+    if (state == RUNTIME_READY)
+        stubs_update(&hotspot->names.stubs, jvm);
+    return state;
 }
 
 static RuntimeState describe(Runtime *runtime, struct walk_runtime *out, GError **error)
@@ -66,8 +69,7 @@ static RuntimeState describe(Runtime *runtime, struct walk_runtime *out, GError 
     if (state != RUNTIME_READY)
         return state;
     hotspot->ready = true;
-    jvm_describe_continuations(&hotspot->jvm);
-    stubs_update(&hotspot->names.stubs, &hotspot->jvm);
+
     *out = (struct walk_runtime){.kind = WALK_RUNTIME_HOTSPOT};
     memcpy(out->words, &hotspot->jvm.description, sizeof hotspot->jvm.description);
     return RUNTIME_READY;

@@ -13,6 +13,11 @@ static const struct {
     {"_ZN12StubRoutines19_cont_returnBarrierE", offsetof(JvmSymbols, barrier)},
     {"_ZN12StubRoutines10_cont_thawE", offsetof(JvmSymbols, thaw)},
     {"_ZN17ContinuationEntry10_return_pcE", offsetof(JvmSymbols, entry_pc)},
+    {"_ZN12StubRoutines22_cont_returnBarrierExcE", offsetof(JvmSymbols, thaw_end)},
+    {"_ZN26jdk_internal_vm_StackChunk12_cont_offsetE", offsetof(JvmSymbols, owner)},
+    {"VMContinuations", offsetof(JvmSymbols, has_continuations)},
+    {"UseZGC", offsetof(JvmSymbols, uses_zgc)},
+    {"DebugNonSafepoints", offsetof(JvmSymbols, describes_all_code)},
     {"UseCompressedOops", offsetof(JvmSymbols, compressed_oops)},
     {"_ZN28jdk_internal_vm_Continuation12_tail_offsetE", offsetof(JvmSymbols, tail)},
     {"_ZN26jdk_internal_vm_StackChunk14_parent_offsetE", offsetof(JvmSymbols, parent)},
@@ -119,16 +124,25 @@ static uint64_t find_epoch(const Jvm *jvm)
                    : hotspot_peek_pointer(jvm->memory, jvm->layout.vm.heap) + jvm->layout.vm.collections;
 }
 
-void jvm_describe_continuations(Jvm *jvm)
+/* False until the JVM has set them up, which it does before it runs any Java code. */
+static bool describe_continuations(Jvm *jvm)
 {
     const Memory *memory = jvm->memory;
     const JvmSymbols *symbols = &jvm->symbols;
-    struct hotspot_continuations *out = &jvm->description.continuations;
-    if (!symbols->barrier || out->barrier)
-        return;
-    struct hotspot_continuations found = {
+    const uint64_t needed[] = {
+        symbols->thaw, symbols->barrier, symbols->thaw_end,
+        symbols->tail, symbols->owner,   symbols->parent,
+        symbols->sp,   symbols->stack,   symbols->bottom ? symbols->bottom : symbols->argsize};
+    if (!hotspot_peek(memory, symbols->has_continuations, 1))
+        return true;
+    for (size_t i = 0; i < G_N_ELEMENTS(needed); i++)
+        if (!hotspot_peek(memory, needed[i], sizeof(int32_t)))
+            return !needed[i];
+    jvm->description.continuations = (struct hotspot_continuations){
         .barrier = hotspot_peek_pointer(memory, symbols->barrier),
         .thaw = hotspot_peek_pointer(memory, symbols->thaw),
+        .thaw_end = hotspot_peek_pointer(memory, symbols->thaw_end),
+        .owner = hotspot_peek(memory, symbols->owner, 1),
         .entry_pc = symbols->entry_pc,
         .oop_base = hotspot_peek_pointer(memory, jvm->layout.vm.oop_base),
         .compressed = hotspot_peek(memory, symbols->compressed_oops, 1),
@@ -141,20 +155,20 @@ void jvm_describe_continuations(Jvm *jvm)
         .argsize = hotspot_peek(memory, symbols->argsize, 1),
         .stack = hotspot_peek(memory, symbols->stack, 1),
     };
-    if (found.thaw && found.tail && found.parent && found.sp && found.stack &&
-        (found.bottom || found.argsize))
-        *out = found;
+    return true;
 }
 
 bool jvm_describe(Jvm *jvm)
 {
     struct hotspot_description *out = &jvm->description;
-    if (!describe_heaps(jvm))
+    if (!describe_heaps(jvm) || !describe_continuations(jvm))
         return false;
     out->salt = (uint64_t)g_random_int() << 32 | g_random_int();
     out->call_stub_return = hotspot_peek_pointer(jvm->memory, jvm->layout.vm.call_stub_return);
     out->blob = blob_fields(&jvm->layout);
     out->epoch = find_epoch(jvm);
+    out->barriers_move_sp = jvm->layout.late_barriers || hotspot_peek(jvm->memory, jvm->symbols.uses_zgc, 1);
+    jvm->describes_all_code = hotspot_peek(jvm->memory, jvm->symbols.describes_all_code, 1);
     return true;
 }
 

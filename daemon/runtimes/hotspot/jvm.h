@@ -7,9 +7,10 @@
 
 /* Addresses of variables that only the symbol table shows; 0 where it is stripped. */
 typedef struct {
-    uint64_t stub_list;
-    uint64_t barrier, thaw, entry_pc, compressed_oops;
-    uint64_t tail, parent, sp, bottom, size, argsize, stack; /* each holds the offset of a Java field */
+    uint64_t stub_list, uses_zgc, describes_all_code;
+    uint64_t has_continuations, thaw, barrier, thaw_end, entry_pc, compressed_oops;
+    uint64_t tail, owner, parent, sp, bottom, size, argsize,
+        stack; /* each holds the offset of a Java field */
 } JvmSymbols;
 
 typedef struct {
@@ -19,14 +20,13 @@ typedef struct {
     HotspotLayout layout;
     JvmSymbols symbols;
     struct hotspot_description description;
+    bool describes_all_code; /* -XX:+DebugNonSafepoints */
 } Jvm;
 
 void jvm_find_symbols(JvmSymbols *symbols, const RuntimeHome *home);
 
 /* Fills in the description, but for the interpreter's part. False if the JVM is still starting. */
 bool jvm_describe(Jvm *jvm);
-/* Adds what virtual threads need, once the JVM has set that up. */
-void jvm_describe_continuations(Jvm *jvm);
 
 /* While this stays the same, no class's memory is reused. */
 static inline uint32_t jvm_epoch(const Jvm *jvm)

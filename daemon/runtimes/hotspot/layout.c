@@ -33,11 +33,11 @@ enum {
 
 static const struct {
     unsigned major, mask;
-    bool compact_blobs, zero_excluded;
+    bool compact_blobs, zero_excluded, late_barriers;
 } versions[] = {
-    {17, JDK_17, false, false},
-    {21, JDK_21, false, true},
-    {25, JDK_25, true, true},
+    {17, JDK_17, false, false, false},
+    {21, JDK_21, false, true, false},
+    {25, JDK_25, true, true, true},
 };
 
 #define AT(member) offsetof(HotspotLayout, member)
@@ -196,6 +196,7 @@ static bool check_version(const Parser *parser, GError **error)
                              wanted[i].field ? wanted[i].field : "(size)");
     layout->compact_blobs = versions[row].compact_blobs;
     layout->zero_excluded = versions[row].zero_excluded;
+    layout->late_barriers = versions[row].late_barriers;
     return true;
 }
 

@@ -10,6 +10,8 @@ typedef struct {
     bool compact_blobs;
     /* The encoding of compressed integers avoids the zero byte. */
     bool zero_excluded;
+    /* G1's barriers, like ZGC's, are added to the code after its registers have been allocated. */
+    bool late_barriers;
 
     struct {
         uint64_t major_version, release, call_stub_return, interpreter, perf_data, heap, collections;

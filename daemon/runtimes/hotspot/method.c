@@ -40,8 +40,9 @@ bool java_class_name_tidy(GString *name)
     if (lambda || address)
         g_string_truncate(name, (lambda ? lambda + strlen(LAMBDA_MARK) : address) - name->str);
     g_strdelimit(name->str, "/", '.');
-    return lambda || (g_str_has_prefix(name->str, "java.lang.invoke.") &&
-                      (address || g_str_has_suffix(name->str, "$Holder")));
+    bool is_linker = g_str_has_prefix(name->str, "java.lang.invoke.") ||
+                     g_str_has_prefix(name->str, "jdk.internal.foreign.abi.");
+    return lambda || (is_linker && (address || g_str_has_suffix(name->str, "$Holder")));
 }
 
 /* `slot` holds the address of a Symbol. */

@@ -11,7 +11,7 @@
 #define MAX_INLINED 128
 
 /* In a site's key, beside the tags of a note. */
-#define KEY_APPROXIMATE (1ull << 63)
+#define KEY_INTERRUPTED (1ull << 63)
 
 void java_names_init(JavaNames *names, const Jvm *jvm)
 {
@@ -60,14 +60,6 @@ static bool push_known(const JavaNames *names, SiteKey key, Namer *namer)
     return site != NULL;
 }
 
-/* `frame` is NULL if it could not be named. */
-static void push_new(JavaNames *names, SiteKey key, Frame *frame, Namer *namer)
-{
-    if (frame)
-        sites_add(&names->sites, key, &frame, 1);
-    namer->push(namer, frame ? frame : unknown_frame(names));
-}
-
 /* `before` is what was known to be at that address, if anything. */
 static JavaMethod *read_method(JavaNames *names, uint64_t address, uint32_t epoch, const JavaMethod *before,
                                const Nmethod *owner)
@@ -109,36 +101,44 @@ static Frame *interpreted_frame(JavaNames *names, const struct walk_note *note)
 static void push_interpreted(JavaNames *names, const struct walk_note *note, Namer *namer)
 {
     SiteKey key = {{note->word[0], note->word[1]}, note->small};
-    if (!push_known(names, key, namer))
-        push_new(names, key, interpreted_frame(names, note), namer);
+    if (push_known(names, key, namer))
+        return;
+    Frame *frame = interpreted_frame(names, note);
+    if (frame)
+        sites_add(&names->sites, key, &frame, 1);
+    namer->push(namer, frame ? frame : unknown_frame(names));
 }
 
-static Frame *scope_frame(JavaNames *names, Nmethod *nmethod, const NmethodScope *scope, uint32_t epoch,
-                          unsigned flags)
+/* A compiled frame that is being named. */
+typedef struct {
+    Nmethod *nmethod;
+    uint32_t epoch;
+    unsigned flags;
+} Place;
+
+static Frame *scope_frame(JavaNames *names, const Place *place, const NmethodScope *scope)
 {
-    NmethodMethod *wanted = &nmethod->methods[scope->method];
+    NmethodMethod *wanted = &place->nmethod->methods[scope->method];
     const JavaMethod *method = shelf_find(&names->methods, wanted->address);
-    if (!method || method->epoch != epoch ||
+    if (!method || method->epoch != place->epoch ||
         !(wanted->checked || java_method_is_in_place(names->jvm, method)))
-        method = read_method(names, wanted->address, epoch, method, nmethod);
+        method = read_method(names, wanted->address, place->epoch, method, place->nmethod);
     if (!method)
         return NULL;
     wanted->checked = true;
     return java_method_frame(names->jvm, method,
                              scope->index == NMETHOD_AT_ENTRY ? JAVA_NO_BYTECODE : scope->index,
-                             nmethod->tier, flags | (scope->caller ? FRAME_INLINED : 0));
+                             place->nmethod->tier, place->flags | (scope->caller ? FRAME_INLINED : 0));
 }
 
-static void push_scopes(JavaNames *names, Nmethod *nmethod, uint32_t index, uint32_t epoch, SiteKey key,
-                        Namer *namer)
+static void push_scopes(JavaNames *names, const Place *place, uint32_t index, SiteKey key, Namer *namer)
 {
     Frame *frames[MAX_INLINED];
     uint32_t count = 0;
     bool named = true;
     do {
-        const NmethodScope *scope = &nmethod->scopes[index];
-        Frame *frame =
-            scope_frame(names, nmethod, scope, epoch, key.word[0] & KEY_APPROXIMATE ? FRAME_APPROXIMATE : 0);
+        const NmethodScope *scope = &place->nmethod->scopes[index];
+        Frame *frame = scope_frame(names, place, scope);
         named = named && frame;
         frames[count++] = frame ? frame : unknown_frame(names);
         index = scope->caller;
@@ -159,7 +159,16 @@ static Nmethod *find_nmethod(JavaNames *names, uint64_t address, uint32_t compil
     return nmethod;
 }
 
-/* The compilers describe only calls and safepoints. Code in between is charged to the next one. */
+/* By default the compilers describe only safepoints, which include the calls to Java methods. Code in between
+ * is charged to the next one. A call to a stub, which would show under that method whether or not it made the
+ * call, goes to the one that is running both before and after. */
+static uint32_t approximate_scope(const Nmethod *nmethod, const NmethodPoint *point, bool interrupted)
+{
+    if (!point)
+        return 0;
+    return interrupted ? point->scope : nmethod_scope_before(nmethod, point);
+}
+
 static void push_compiled(JavaNames *names, const struct walk_note *note, bool interrupted, Namer *namer)
 {
     SiteKey key = {{note->word[0], note->word[1]}, 0};
@@ -172,13 +181,30 @@ static void push_compiled(JavaNames *names, const struct walk_note *note, bool i
         return;
     }
     const NmethodPoint *point = note_tag(note) & HOTSPOT_EDGE ? NULL : nmethod_point_from(nmethod, offset);
-    if (interrupted || (nmethod->point_count && (!point || point->offset != offset))) {
-        key.word[0] |= KEY_APPROXIMATE;
-        key.word[1] += (uint64_t)(point ? point->offset : 0) - offset;
+    if (interrupted) {
+        /* All the code up to a point shares a site. */
+        key = (SiteKey){
+            {note->word[0] | KEY_INTERRUPTED, note->word[1] - offset + (point ? point->offset : 0)}, 0};
         if (push_known(names, key, namer))
             return;
     }
-    push_scopes(names, nmethod, point ? point->scope : 0, note->small, key, namer);
+    bool is_exact = point && (names->jvm->describes_all_code || (!interrupted && point->offset == offset));
+    Place place = {nmethod, note->small, is_exact || !nmethod->point_count ? 0 : FRAME_APPROXIMATE};
+    push_scopes(names, &place, is_exact ? point->scope : approximate_scope(nmethod, point, interrupted), key,
+                namer);
+}
+
+static Frame *stub_frame(JavaNames *names, const Stub *stub, uint64_t blob_name)
+{
+    SiteKey key = {{stub ? stub->start : 0, stub ? stub->name : blob_name}, 0};
+    const Site *site = sites_find(&names->sites, key);
+    if (site)
+        return site_frames(site)[0];
+    Frame *frame = stubs_frame(names->jvm, key.word[0], key.word[1], !stub);
+    if (!frame)
+        return unknown_frame(names);
+    sites_add(&names->sites, key, &frame, 1);
+    return frame;
 }
 
 /* `blob_name` is 0 for code that only the list can name. */
@@ -187,9 +213,11 @@ static void push_stub(JavaNames *names, uint64_t pc, uint64_t blob_name, Namer *
     const Stub *stub = stubs_find(&names->stubs, pc);
     if (!stub && !blob_name)
         return;
-    SiteKey key = {{stub ? stub->start : 0, stub ? stub->name : blob_name}, 0};
-    if (!push_known(names, key, namer))
-        push_new(names, key, stubs_frame(names->jvm, key.word[0], key.word[1], !stub), namer);
+    Frame *frame = stub_frame(names, stub, blob_name);
+    /* The compilers' stubs are written while the program is already running. */
+    if (!stub && !(frame->info.flags & FRAME_VM) && stubs_update(&names->stubs, names->jvm))
+        frame = stub_frame(names, stubs_find(&names->stubs, pc), blob_name);
+    namer->push(namer, frame);
 }
 
 /* `frame` is NULL for a note of a frozen frame. */

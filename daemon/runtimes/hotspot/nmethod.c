@@ -232,3 +232,39 @@ const NmethodPoint *nmethod_point_from(const Nmethod *nmethod, uint32_t offset)
         return NULL;
     return &nmethod->points[low];
 }
+
+static unsigned scope_depth(const Nmethod *nmethod, uint32_t scope)
+{
+    unsigned depth = 0;
+    for (; scope; scope = nmethod->scopes[scope].caller)
+        depth++;
+    return depth;
+}
+
+/* Two scopes are one call of a method if they have that method, and their callers are at one bytecode. */
+static bool is_same_call(const Nmethod *nmethod, uint32_t left, uint32_t right)
+{
+    const NmethodScope *a = &nmethod->scopes[left], *b = &nmethod->scopes[right];
+    while (a->method == b->method && a->caller != b->caller) {
+        a = &nmethod->scopes[a->caller];
+        b = &nmethod->scopes[b->caller];
+        if (a->index != b->index)
+            return false;
+    }
+    return a->method == b->method;
+}
+
+uint32_t nmethod_scope_before(const Nmethod *nmethod, const NmethodPoint *point)
+{
+    uint32_t after = point->scope, before = point > nmethod->points ? point[-1].scope : 0;
+    unsigned after_depth = scope_depth(nmethod, after), before_depth = scope_depth(nmethod, before);
+    for (; before_depth > after_depth; before_depth--)
+        before = nmethod->scopes[before].caller;
+    for (; after_depth > MAX(before_depth, 1); after_depth--)
+        after = nmethod->scopes[after].caller;
+    while (nmethod->scopes[after].caller && !is_same_call(nmethod, before, after)) {
+        before = nmethod->scopes[before].caller;
+        after = nmethod->scopes[after].caller;
+    }
+    return after;
+}

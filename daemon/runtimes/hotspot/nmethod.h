@@ -41,5 +41,8 @@ Nmethod *nmethod_read(const Jvm *jvm, uint64_t address, uint32_t compile_id);
 /* While it is, none of its methods has been unloaded. */
 bool nmethod_is_alive(const Jvm *jvm, const Nmethod *nmethod);
 
+/* The innermost scope that holds both the point and the one before it. */
+uint32_t nmethod_scope_before(const Nmethod *nmethod, const NmethodPoint *point);
+
 /* The first point at or after `offset`; NULL in the prologue, and after the last. */
 const NmethodPoint *nmethod_point_from(const Nmethod *nmethod, uint32_t offset);

@@ -96,12 +96,14 @@ static int compare_starts(const void *left, const void *right)
     return (a->start > b->start) - (a->start < b->start);
 }
 
-void stubs_update(Stubs *stubs, const Jvm *jvm)
+bool stubs_update(Stubs *stubs, const Jvm *jvm)
 {
     /* A StubCodeDesc. New ones go to the front, and have no end until their code is written. */
     struct {
         uint64_t next, group, name, start, end;
     } row;
+    if (!jvm->symbols.stub_list)
+        return false;
     uint64_t known = stubs->newest, address = hotspot_peek_pointer(jvm->memory, jvm->symbols.stub_list);
     for (unsigned i = 0; i < MAX_STUBS && address && address != known; i++, address = row.next) {
         if (stubs->list->len == MAX_STUBS || !memory_read(jvm->memory, address, &row, sizeof row))
@@ -114,8 +116,10 @@ void stubs_update(Stubs *stubs, const Jvm *jvm)
         Stub stub = {row.start, row.end, row.name};
         g_array_append_val(stubs->list, stub);
     }
-    if (stubs->newest != known)
-        g_array_sort(stubs->list, compare_starts);
+    if (stubs->newest == known)
+        return false;
+    g_array_sort(stubs->list, compare_starts);
+    return true;
 }
 
 static int compare_with_pc(const void *pc, const void *element)

@@ -18,8 +18,8 @@ void stubs_clear(Stubs *stubs);
 
 /* Lists the codelets, and fills in the interpreter's part of the description. */
 RuntimeState stubs_read_interpreter(Stubs *stubs, Jvm *jvm, GError **error);
-/* Lists the stubs that are new since the last call. */
-void stubs_update(Stubs *stubs, const Jvm *jvm);
+/* Lists the stubs that are new since the last call, and returns whether there were any. */
+bool stubs_update(Stubs *stubs, const Jvm *jvm);
 
 const Stub *stubs_find(const Stubs *stubs, uint64_t pc);
 
