@@ -9,6 +9,7 @@
 /* Laid over the walk's scratch words. */
 struct __attribute__((may_alias)) hotspot_state {
     __u32 has_epoch, epoch;
+    __u32 has_code_epoch, code_epoch;
     __u64 last_stub; /* the depth of the last frame of a stub */
 
     /* The argument of hotspot_find_blob and hotspot_call_target, and their results. */
@@ -78,9 +79,16 @@ static struct hotspot_cache_entry {
     __u64 check, value;
 } hotspot_cache[1 << HOTSPOT_CACHE_BITS];
 
+/* A new code epoch retires all of a JVM's entries. */
 WALK_INLINE __u64 hotspot_cache_key(struct walk *w)
 {
-    return hotspot_state(w)->pc >> HOTSPOT_CELL_SHIFT ^ hotspot_vm(w)->salt;
+    const struct hotspot_description *vm = hotspot_vm(w);
+    struct hotspot_state *state = hotspot_state(w);
+    if (!state->has_code_epoch) {
+        state->code_epoch = vm->code_epoch ? hotspot_read(w, vm->code_epoch, 4) : 0;
+        state->has_code_epoch = 1;
+    }
+    return state->pc >> HOTSPOT_CELL_SHIFT ^ (vm->salt + walk_mix(state->code_epoch));
 }
 
 WALK_INLINE struct hotspot_cache_entry *hotspot_cache_entry(__u64 key)
@@ -99,7 +107,6 @@ WALK_INLINE bool hotspot_block_is_used(struct walk *w, __u64 blob)
     return hotspot_read(w, blob - fields->block_size + fields->block_used, 1) == 1;
 }
 
-/* A freed nmethod keeps its header while the rest of its memory is reused, so its id alone is no proof. */
 WALK_INLINE bool hotspot_recall(struct walk *w)
 {
     struct hotspot_state *state = hotspot_state(w);
@@ -111,6 +118,10 @@ WALK_INLINE bool hotspot_recall(struct walk *w)
     state->blob = hotspot_cell_end(state->pc) - (__u64)cached.distance * WALK_WORD;
     state->compile_id = cached.compile_id;
     state->frame_size = cached.frame_words * WALK_WORD;
+    if (hotspot_vm(w)->code_epoch)
+        return true;
+    /* A freed nmethod keeps its header while the rest of its memory is reused, so its id alone is no proof.
+     */
     return hotspot_read(w, state->blob + hotspot_vm(w)->blob.compile_id, 4) == cached.compile_id &&
            hotspot_block_is_used(w, state->blob);
 }

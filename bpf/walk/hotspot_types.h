@@ -44,7 +44,8 @@ struct __attribute__((may_alias)) hotspot_description {
     __u64 code_start, code_end;
     __u64 interpreter_start, interpreter_end;
     __u64 call_stub_return;
-    __u64 epoch; /* the address of a count that goes up before the memory of a class can be reused */
+    __u64 epoch;      /* the address of a count that goes up before the memory of a class can be reused */
+    __u64 code_epoch; /* of one that goes up between an nmethod's last run and its reuse; 0 if unknown */
     struct hotspot_heap heaps[HOTSPOT_MAX_HEAPS];
     struct hotspot_entry entries[HOTSPOT_MAX_ENTRIES];
     struct hotspot_continuations continuations;

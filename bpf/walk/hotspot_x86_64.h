@@ -195,19 +195,20 @@ WALK_FUNCTION(hotspot_leave_interpreted)
 {
     if (hotspot_has_registers(w) && hotspot_leave_frameless_interpreter(w) == WALK_STEP_DONE)
         return WALK_STEP_DONE;
-    __u64 fp = w->at.fp, pc = hotspot_slot(w, fp, HOTSPOT_SLOT_RETURN);
-    bool called_java = w->depth > 1 && !hotspot_callee_is_native(w);
-    if (fp < w->at.sp || !hotspot_is_code(w, pc) || (!called_java && !hotspot_fp_is_current(w)))
+    /* Upwards, so that no part of the stack is copied twice. */
+    __u64 bytecode = hotspot_pushed(w, HOTSPOT_SLOT_BYTECODE, 0) & HOTSPOT_ADDRESS_MASK;
+    __u64 method = hotspot_pushed(w, HOTSPOT_SLOT_METHOD, w->top.r[HOTSPOT_ENTRY_METHOD]);
+    bool is_current = (w->depth > 1 && !hotspot_callee_is_native(w)) || hotspot_fp_is_current(w);
+    __u64 sp = hotspot_pushed(w, HOTSPOT_SLOT_SENDER_SP, w->top.r[HOTSPOT_ENTRY_SENDER_SP]);
+    __u64 fp = hotspot_slot(w, w->at.fp, 0), pc = hotspot_slot(w, w->at.fp, HOTSPOT_SLOT_RETURN);
+    if (w->at.fp < w->at.sp || !is_current || !hotspot_is_code(w, pc))
         return hotspot_stop(w, WALK_NO_RULE);
 
-    __u64 bytecode = hotspot_pushed(w, HOTSPOT_SLOT_BYTECODE, 0) & HOTSPOT_ADDRESS_MASK;
     __s64 distance = w->top.r[HOTSPOT_BYTECODE] - bytecode;
     if (hotspot_has_registers(w) && distance == (__s16)distance)
         bytecode |= (__u64)distance << HOTSPOT_TAG_SHIFT;
-    hotspot_note_method(w, 0, hotspot_pushed(w, HOTSPOT_SLOT_METHOD, w->top.r[HOTSPOT_ENTRY_METHOD]),
-                        bytecode);
-    return hotspot_move(w, pc, hotspot_pushed(w, HOTSPOT_SLOT_SENDER_SP, w->top.r[HOTSPOT_ENTRY_SENDER_SP]),
-                        hotspot_slot(w, fp, 0));
+    hotspot_note_method(w, 0, method, bytecode);
+    return hotspot_move(w, pc, sp, fp);
 }
 
 /* Leaves the blob just found, if the word below `sp` can be its return address. */

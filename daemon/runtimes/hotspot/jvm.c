@@ -16,6 +16,8 @@ static const struct {
     {"_ZN12StubRoutines22_cont_returnBarrierExcE", offsetof(JvmSymbols, thaw_end)},
     {"_ZN26jdk_internal_vm_StackChunk12_cont_offsetE", offsetof(JvmSymbols, owner)},
     {"VMContinuations", offsetof(JvmSymbols, has_continuations)},
+    {"_ZN14NMethodSweeper11_traversalsE", offsetof(JvmSymbols, sweeps)},
+    {"_ZN9CodeCache9_gc_epochE", offsetof(JvmSymbols, markings)},
     {"UseZGC", offsetof(JvmSymbols, uses_zgc)},
     {"DebugNonSafepoints", offsetof(JvmSymbols, describes_all_code)},
     {"UseCompressedOops", offsetof(JvmSymbols, compressed_oops)},
@@ -167,6 +169,7 @@ bool jvm_describe(Jvm *jvm)
     out->call_stub_return = hotspot_peek_pointer(jvm->memory, jvm->layout.vm.call_stub_return);
     out->blob = blob_fields(&jvm->layout);
     out->epoch = find_epoch(jvm);
+    out->code_epoch = jvm->symbols.sweeps ? jvm->symbols.sweeps : jvm->symbols.markings;
     out->barriers_move_sp = jvm->layout.late_barriers || hotspot_peek(jvm->memory, jvm->symbols.uses_zgc, 1);
     jvm->describes_all_code = hotspot_peek(jvm->memory, jvm->symbols.describes_all_code, 1);
     return true;
