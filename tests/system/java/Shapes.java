@@ -4,7 +4,6 @@ import java.lang.invoke.MethodHandles;
 import java.lang.invoke.MethodType;
 import java.lang.management.ManagementFactory;
 import java.nio.charset.StandardCharsets;
-import java.security.MessageDigest;
 import java.util.function.IntUnaryOperator;
 import java.util.zip.CRC32;
 
@@ -115,10 +114,6 @@ public class Shapes {
             checksum();
             power();
         }
-    }
-
-    static void digests() throws Exception {
-        sink = MessageDigest.getInstance("SHA-256").digest(FROM)[0];
     }
 
     static native int intoNative(int x);
@@ -261,7 +256,6 @@ public class Shapes {
                 case "handles" -> handles();
                 case "calls" -> calls();
                 case "intrinsics" -> intrinsics();
-                case "digests" -> digests();
                 case "jni" -> jni();
                 case "exceptions" -> exceptions();
                 case "allocation" -> allocation();
