@@ -91,13 +91,19 @@ bool diff_is_significant(const Coverage *old, Amount old_amount, const Coverage 
                                       LEAST_SHARE * MAX(old_all, new_all));
 }
 
-static void add_side(DiffRow *rows, const Profile *table, const FrameId *functions, bool is_new)
+/* Where a row joins several functions, a stack may hold more than one: the row's total lies between the
+ * largest of theirs, which goes to `least_totals`, and their sum. */
+static void add_side(DiffRow *rows, Amount *least_totals, const Profile *table, const FrameId *functions,
+                     bool is_new)
 {
     for (uint32_t i = 0; i < table->entries.count; i++) {
         const Entry *entry = profile_entry(table, i);
         if (entry->stack == STACK_ROOT)
             continue;
-        DiffRow *row = &rows[functions[profile_stack(table, entry->stack)->frame]];
+        FrameId function = functions[profile_stack(table, entry->stack)->frame];
+        DiffRow *row = &rows[function];
+        if (amount_size(entry->total) > amount_size(least_totals[function]))
+            least_totals[function] = entry->total;
         amount_add(is_new ? &row->new_self : &row->old_self, entry->self);
         amount_add(is_new ? &row->new_total : &row->old_total, entry->total);
     }
@@ -119,8 +125,10 @@ GArray *diff_functions(Profile *current, const Profile *base, DiffMeasure measur
     g_autoptr(Matches) matches = matches_new(base, current);
     GArray *rows =
         g_array_set_size(g_array_new(FALSE, TRUE, sizeof(DiffRow)), matches->functions->frames.count);
-    add_side((void *)rows->data, base, matches->old, false);
-    add_side((void *)rows->data, current, matches->new, true);
+    g_autofree Amount *old_least = g_new0(Amount, rows->len + 1);
+    g_autofree Amount *new_least = g_new0(Amount, rows->len + 1);
+    add_side((void *)rows->data, old_least, base, matches->old, false);
+    add_side((void *)rows->data, new_least, current, matches->new, true);
     for (FrameId function = 0; function < rows->len; function++) {
         DiffRow *row = &g_array_index(rows, DiffRow, function);
         Amount old = by_total ? row->old_total : row->old_self,
@@ -128,7 +136,14 @@ GArray *diff_functions(Profile *current, const Profile *base, DiffMeasure measur
         row->frame = profile_intern_frame(current, profile_frame(matches->functions, function));
         row->change =
             diff_measure(&current->coverage, new, measure) - diff_measure(&base->coverage, old, measure);
-        row->significant = diff_is_significant(&base->coverage, old, &current->coverage, new, measure);
+        if (by_total && row->change > 0)
+            new = new_least[function];
+        else if (by_total)
+            old = old_least[function];
+        double certain =
+            diff_measure(&current->coverage, new, measure) - diff_measure(&base->coverage, old, measure);
+        row->significant = certain * row->change > 0 &&
+                           diff_is_significant(&base->coverage, old, &current->coverage, new, measure);
     }
     g_array_sort_with_data(rows, compare_rows, current);
     return rows;

@@ -56,9 +56,12 @@ Profile *input_parse(GBytes *bytes, bool *comm_is_frame, GError **error)
         data = g_bytes_get_data(expanded, &size);
     }
     g_autofree char *converted = NULL;
-    if (starts_with(data, size, "\xff\xfe") || starts_with(data, size, "\xfe\xff"))
-        if (!(data = converted = g_convert(data, size, "UTF-8", "UTF-16", NULL, &size, error)))
+    if (starts_with(data, size, "\xff\xfe") || starts_with(data, size, "\xfe\xff")) {
+        converted = g_convert(data, size, "UTF-8", "UTF-16", NULL, &size, error);
+        if (!converted)
             return NULL;
+        data = converted;
+    }
     const char *remedy = recognise_other(data, size);
     if (remedy) {
         error_set(error, "%s", remedy);

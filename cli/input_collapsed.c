@@ -254,6 +254,7 @@ Profile *collapsed_parse(const char *text, size_t size, bool *comm_is_frame, GEr
                      .comm_is_frame = *comm_is_frame,
                      .frames = frames,
                      .scratch = scratch,
+                     .last = {text, text},
                      .last_path = path};
     return parse_lines(&parser, lines, error) ? g_steal_pointer(&profile) : NULL;
 }

@@ -20,6 +20,8 @@ static const char suffix_pattern[] =
 /* Shifts are tried between this many of the hottest members of each version, for so many rounds. */
 #define SHIFT_CANDIDATES 6
 #define SHIFT_ROUNDS 32
+/* One part in so many of a version's samples may have no line. */
+#define UNPLACED_PART 10
 
 typedef struct Function Function;
 struct Function {
@@ -188,15 +190,29 @@ static Version version_at(Function **members, Function **end)
     return version;
 }
 
+/* A script's lines may have been unreadable in one run. Its namesakes can then only be compared together. */
+static bool lacks_lines(Version version)
+{
+    const Function *first = version.members[0];
+    return first->frame->kind == FRAME_SCRIPT && first->position == 0 &&
+           first->samples * UNPLACED_PART > version_samples(version);
+}
+
 static void match_family(Function **first, Function **end)
 {
+    bool together = false;
     Version model = version_at(first, end), version;
     for (Function **at = first; at < end; at += version.count) {
         version = version_at(at, end);
+        together |= lacks_lines(version);
         if (at[0]->is_new != model.members[0]->is_new || version_samples(version) > version_samples(model))
             model = version;
     }
-    for (Function **at = first; at < end; at += version.count) {
+    const Function *hottest[SHIFT_CANDIDATES + 1];
+    hottest_left(model, true, hottest);
+    for (Function **at = first; together && at < end; at++)
+        (*at)->match = *at == hottest[0] ? NULL : (Function *)hottest[0];
+    for (Function **at = first; !together && at < end; at += version.count) {
         version = version_at(at, end);
         if (at != model.members)
             lay_against(version, model);

@@ -28,8 +28,10 @@ def deploy(folder, version, seconds=SECONDS):
     """Versions 1 and 2 are the same program; in 3, render does four times the work."""
     script = folder / f"2024030{version}" / "server.js"
     script.parent.mkdir(exist_ok=True)
-    script.write_text(SERVICE % {"padding": "//\n" * version, "render": 8e5 if version == 3 else 2e5, "seconds": seconds})
-    return ["env", "OTEL_SERVICE_NAME=shop", f"OTEL_RESOURCE_ATTRIBUTES=version={version}", need("node"), script]
+    script.write_text(SERVICE % {"padding": "//\n" * version, "render": 8e5 if version == 3 else 2e5,
+                                 "seconds": seconds})
+    return ["env", "OTEL_SERVICE_NAME=shop", f"OTEL_RESOURCE_ATTRIBUTES=version={version}", need("node"),
+            script]
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +63,8 @@ def by_labels(daemon, old, new):
 
 
 def by_periods(daemon, old, new):
-    return ("--service", "shop", "--base-since", daemon.periods[old][0], "--base-until", daemon.periods[old][1],
+    return ("--service", "shop", "--base-since", daemon.periods[old][0], "--base-until",
+            daemon.periods[old][1],
             "--since", daemon.periods[new][0], "--until", daemon.periods[new][1])
 
 
@@ -80,7 +83,8 @@ def test_by_cpu_time_the_regression_is_first_too(history):
 
 def test_a_base_label_alone_is_compared_with_the_other_values(history):
     found = history.json("diff", "--since", "1h", "--base-label", "version=1")
-    versions = {row["name"]: row["self"] for row in history.json("top", "--since", "1h", "--by", "label:version")["rows"]}
+    versions = {row["name"]: row["self"]
+                for row in history.json("top", "--since", "1h", "--by", "label:version")["rows"]}
     assert (found["base"]["samples"], found["samples"]) == (versions["1"], versions["2"] + versions["3"])
 
 

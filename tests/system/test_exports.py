@@ -11,7 +11,8 @@ from harness import RUNTIMES, Stacks, need, profctl, run
 
 FLAMEGRAPH = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
 # Each name as the program has it, and as flamegraph.pl shows it.
-ODD_NAMES = {"a;b": "a:b", "took 12": "took 12", "<script>": "(script)", "two\nlines": "two?lines", "漢字": "漢字"}
+ODD_NAMES = {"a;b": "a:b", "took 12": "took 12", "<script>": "(script)", "two\nlines": "two?lines",
+             "漢字": "漢字"}
 PROGRAM = """
 const names = %s, spin = "(n) { let s = 0; for (let i = 0; i < n; i++) s += i * i; return s; }";
 const object = eval("({" + names.map(name => JSON.stringify(name) + spin) + "})");
@@ -48,7 +49,8 @@ def test_flamegraph_pl_agrees_with_top_and_draws_each_odd_name_as_one_frame(reco
     for name, shown in ODD_NAMES.items():
         total = sum(row["total"] for row in top["rows"] if row["name"] == name)
         assert total > 30
-        assert sum(count for title, count in drawn.items() if re.fullmatch(re.escape(shown) + r"(_| \(.*)?", title)) == total
+        assert sum(count for title, count in drawn.items()
+                   if re.fullmatch(re.escape(shown) + r"(_| \(.*)?", title)) == total
 
 
 def test_a_name_that_ends_in_a_number_or_in_half_a_character_is_one_frame():
@@ -61,9 +63,10 @@ def test_a_name_that_ends_in_a_number_or_in_half_a_character_is_one_frame():
 
 
 def go_pprof(*arguments):
-    tools = list(RUNTIMES.glob("go/go/pkg/tool/*/pprof")) or pytest.skip("Go is not installed; run ./dev matrix")
-    done = run(tools[0], "-symbolize=none", *arguments)
-    return done.stdout
+    tools = list(RUNTIMES.glob("go/go/pkg/tool/*/pprof"))
+    if not tools:
+        pytest.skip("Go is not installed; run ./dev matrix")
+    return run(tools[0], "-symbolize=none", *arguments).stdout
 
 
 @pytest.mark.matrix

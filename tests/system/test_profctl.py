@@ -33,7 +33,8 @@ def spike(tmp_path):
     """A minute at half a core, and three cores more from second 30 to 40."""
     recording = Recording(60)
     for second in range(60):
-        recording.add(["main", Frame("serve", file="a.js", start_line=3, line=4 + second % 2)], 50, second, "web")
+        recording.add(["main", Frame("serve", file="a.js", start_line=3, line=4 + second % 2)], 50, second,
+                      "web")
         if 30 <= second < 40:
             recording.add(["main", "compact"], 300, second, "db")
     recording.save(tmp_path / "spike.pprof")
@@ -47,7 +48,8 @@ def answer(*arguments):
 def test_top_counts_self_and_total_and_a_recursion_once(folded):
     top = answer("top", "-i", folded)
     assert top["samples"] == 100
-    assert [(row["name"], row["file"], row["line"], row["self"], row["total"]) for row in top["rows"][:2]] == [
+    assert [(row["name"], row["file"], row["line"], row["self"], row["total"])
+            for row in top["rows"][:2]] == [
         ("parse", "a.js", 5, 60, 80), ("read", None, 0, 20, 20)]
     assert "node" not in [row["name"] for row in top["rows"]]
     assert re.search(r"60\.0% +80\.0% .* parse \(a\.js:5\)\n", profctl("top", "-i", folded).stdout)
@@ -95,7 +97,8 @@ def test_a_pprof_export_keeps_the_times(spike, tmp_path):
 
 def test_tree_goes_top_down_or_bottom_up(folded):
     def rows(*options):
-        return [(row["depth"], row["name"], row["total"]) for row in answer("tree", "-i", folded, *options)["rows"]]
+        return [(row["depth"], row["name"], row["total"])
+                for row in answer("tree", "-i", folded, *options)["rows"]]
     assert rows("--min", "15%") == [(0, "_start", 100), (1, "main", 80), (2, "parse", 70), (3, "parse", 20),
                                     (4, "read", 20), (1, "wait", 20)]
     assert rows("--invert", "--depth", 2)[:3] == [(0, "parse", 60), (1, "main", 50), (1, "render", 10)]
@@ -107,7 +110,8 @@ def test_tree_goes_top_down_or_bottom_up(folded):
 def test_callers_lists_both_directions(folded, name):
     found = answer("callers", name, "-i", folded)
     assert (found["function"]["self"], found["function"]["total"]) == (60, 80)
-    assert [(row["name"], row["samples"]) for row in found["callers"]] == [("main", 70), ("parse", 20), ("render", 10)]
+    assert [(row["name"], row["samples"]) for row in found["callers"]] == [("main", 70), ("parse", 20),
+                                                                           ("render", 10)]
     assert [(row["name"], row["samples"]) for row in found["callees"]] == [("parse", 20), ("read", 20)]
 
 
@@ -141,11 +145,13 @@ def test_names_cannot_reach_the_terminal(tmp_path):
     for name in HOSTILE_NAMES:
         recording.add(["main", name], 10, comm=name)
     recording.save(tmp_path / "odd.pprof")
-    for command in ("top", "top --by process", "tree", "callers main", "timeline --by function -n 0", "export",
+    for command in ("top", "top --by process", "tree", "callers main", "timeline --by function -n 0",
+                    "export",
                     "top --comm nobody", "callers e"):
         done = profctl(*command.split(), "-i", tmp_path / "odd.pprof", check=False)
         assert not re.search("[\0-\t\x0b-\x1f\x7f-\x9f\u202e\u2028]", done.stdout + done.stderr), command
-    assert {row["name"] for row in answer("top", "-i", tmp_path / "odd.pprof")["rows"]} == {"main", *HOSTILE_NAMES}
+    assert {row["name"] for row in answer("top", "-i", tmp_path / "odd.pprof")["rows"]} == {"main",
+                                                                                            *HOSTILE_NAMES}
 
 
 @pytest.mark.parametrize("arguments, status, message", [
@@ -183,7 +189,8 @@ def test_names_cannot_reach_the_terminal(tmp_path):
     ("export -i a.folded -o /dev/full", 1, "No space left"),
 ])
 def test_an_error_names_its_cause_and_has_its_status(folded, spike, arguments, status, message):
-    done = profctl(*arguments.split(), check=False, cwd=folded.parent, env={**UTC, "PROFD_SOCKET": "none.sock"})
+    done = profctl(*arguments.split(), check=False, cwd=folded.parent,
+                   env={**UTC, "PROFD_SOCKET": "none.sock"})
     assert (done.returncode, done.stdout) == (status, "")
     assert re.search(f"^profctl: .*{re.escape(message)}", done.stderr, re.M)
 
@@ -211,10 +218,12 @@ def test_the_daemon_s_errors_name_cause_and_remedy(daemon, public_path):
         assert (done.returncode, done.stdout) == (1, "")
         return done.stderr
     assert "no such PID" in failure("top", "--pid", 4194305)
-    assert re.search("no samples .* profd was not running then", failure("top", "--since", "2d", "--until", "1d"))
+    assert re.search("no samples .* profd was not running then",
+                     failure("top", "--since", "2d", "--until", "1d"))
     assert daemon.json("top", "--service", "nobody's")["rows"] == []
     run("cp", PROFCTL, public_path)
-    done = run(public_path / "profctl", "top", env=daemon.environment, user=NOBODY, group=NOBODY, extra_groups=[],
+    done = run(public_path / "profctl", "top", env=daemon.environment, user=NOBODY, group=NOBODY,
+               extra_groups=[],
                check=False)
     assert done.returncode == 1 and 'permission denied; join the group "profd" or use sudo' in done.stderr
 
@@ -222,7 +231,8 @@ def test_the_daemon_s_errors_name_cause_and_remedy(daemon, public_path):
 def test_ps_status_and_completion_know_the_daemon_s_processes(daemon, spawn):
     process = spawn("sh", "-c", "while :; do :; done", env={"OTEL_SERVICE_NAME": "busy $(loop)"})
     let_burn(process.pid, 0.3)
-    assert [row["service"] for row in daemon.json("ps", "--pid", process.pid)["processes"]] == ["busy $(loop)"]
+    assert [row["service"]
+            for row in daemon.json("ps", "--pid", process.pid)["processes"]] == ["busy $(loop)"]
     assert re.search(rf"{process.pid} +sh +running", daemon.ctl("ps", "--comm", "sh").stdout)
     assert "healthy" in daemon.ctl("status").stdout
     metrics = daemon.ctl("status", "--prometheus").stdout
@@ -248,7 +258,8 @@ def test_profctl_does_not_load_heavy_libraries_at_its_start():
 def complete_in_bash(line, environment=None):
     script = f"""
         source /usr/share/bash-completion/bash_completion; source "{ROOT}/cli/completion/profctl.bash"
-        COMP_LINE="profctl $1"; COMP_POINT=${{#COMP_LINE}}; COMP_WORDS=(profctl "${{@:2}}"); COMP_CWORD=$(($# - 1))
+        COMP_LINE="profctl $1"; COMP_POINT=${{#COMP_LINE}}
+        COMP_WORDS=(profctl "${{@:2}}"); COMP_CWORD=$(($# - 1))
         _profctl "{PROFCTL}"; printf '%s\\n' "${{COMPREPLY[@]}}" """
     return run("bash", "-c", script, "bash", line, *line.split(" "), env=environment).stdout.splitlines()
 
@@ -267,6 +278,7 @@ def test_zsh_completes_verbs_options_values_and_files(folded):
         zpty -r shell seen '*ready*'
         zpty -w shell $'profctl to\\t--inp\\ta.fo\\t--by pro\\t'
         zpty -r shell seen '*(SHARE|profctl:)*'; print -r -- $seen"""
-    done = subprocess.run([need("zsh"), "-fc", script], cwd=folded.parent, env={**UTC, "TERM": "dumb", "PROFD_SOCKET": "none.sock"},
+    done = subprocess.run([need("zsh"), "-fc", script], cwd=folded.parent,
+                          env={**UTC, "TERM": "dumb", "PROFD_SOCKET": "none.sock"},
                           capture_output=True, text=True, timeout=DEADLINE)
     assert "100 samples" in done.stdout and "SHARE" in done.stdout

@@ -58,7 +58,8 @@ def test_the_extension_picks_the_format(recorder, burn, tmp_path):
     (["-o", "nowhere/a.pprof", "--", "touch", "ran"], 125, "cannot write", False),
     (["--pid", 4194305], 125, "no such PID", False),
 ])
-def test_the_status_tells_the_command_s_failures_from_its_own(recorder, tmp_path, arguments, status, message, saved):
+def test_the_status_tells_the_command_s_failures_from_its_own(recorder, tmp_path, arguments, status,
+                                                              message, saved):
     done = recorder.ctl("record", *arguments, cwd=tmp_path, check=False)
     assert done.returncode == status and message in done.stderr
     assert os.listdir(tmp_path) == (["profd.pprof"] if saved else [])
@@ -66,14 +67,16 @@ def test_the_status_tells_the_command_s_failures_from_its_own(recorder, tmp_path
 
 def test_a_process_is_recorded_for_the_duration_or_until_it_ends(recorder, spawn, burn, tmp_path):
     process = spawn(burn, 1000, stdout=subprocess.DEVNULL)
-    top = json.loads(recorder.ctl("record", "--pid", process.pid, "--duration", "500ms", "--json", cwd=tmp_path).stdout)
+    top = json.loads(recorder.ctl("record", "--pid", process.pid, "--duration", "500ms", "--json",
+                                  cwd=tmp_path).stdout)
     assert top["until"] - top["since"] >= 0.5 and top["rows"][0]["name"] == "burn" and process.poll() is None
     recorder.ctl("record", "--pid", spawn("sleep", 0.5).pid, cwd=tmp_path)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_saves_and_reaches_the_command(recorder, spawn, burn, tmp_path, number):
-    process = spawn(PROFCTL, "record", "--", burn, 1000, cwd=tmp_path, env=recorder.environment, stdout=subprocess.PIPE,
+    process = spawn(PROFCTL, "record", "--", burn, 1000, cwd=tmp_path, env=recorder.environment,
+                    stdout=subprocess.PIPE,
                     preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     let_burn(int(process.stdout.readline()), 0.2)
     process.send_signal(number)
@@ -120,21 +123,25 @@ def test_with_no_daemon_it_starts_one_and_leaves_nothing_behind(recorder, burn, 
     done = profctl("record", "--", "sh", "-c", f"cat /proc/$PPID/task/*/children; {burn} 0.3", cwd=tmp_path,
                    env={**os.environ, "PROFD_SOCKET": "none.sock", "TMPDIR": str(public_path)})
     assert burned(tmp_path / "profd.pprof") > 150
-    assert len(done.stdout.split()) == 3 and not any(Path("/proc", pid).exists() for pid in done.stdout.split())
+    assert len(done.stdout.split()) == 3 and not any(Path("/proc", pid).exists()
+                                                     for pid in done.stdout.split())
     assert os.listdir(public_path) == []
 
 
 def test_with_no_daemon_and_no_root_it_says_to_use_sudo(recorder, public_path):
     subprocess.run(["cp", PROFCTL, PROFCTL.with_name("profd"), public_path], check=True)
-    done = subprocess.run([public_path / "profctl", "record", "--socket", "none.sock", "touch", "ran"], cwd=public_path,
+    done = subprocess.run([public_path / "profctl", "record", "--socket", "none.sock", "touch", "ran"],
+                          cwd=public_path,
                           user=NOBODY, group=NOBODY, capture_output=True, text=True, timeout=DEADLINE)
     assert done.returncode == 125 and "try sudo" in done.stderr and not (public_path / "ran").exists()
 
 
 def test_if_the_daemon_dies_the_command_runs_on(daemon, spawn, tmp_path):
     process = spawn(PROFCTL, "record", "--", "sh", "-c", "echo; read line; touch done", cwd=tmp_path,
-                    env=daemon.environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+                    env=daemon.environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE)
     process.stdout.readline()
     daemon.kill()
     complaint = process.communicate(b"\n", DEADLINE)[1]
-    assert process.returncode == 125 and b"the recording is lost" in complaint and os.listdir(tmp_path) == ["done"]
+    assert process.returncode == 125 and b"the recording is lost" in complaint
+    assert os.listdir(tmp_path) == ["done"]

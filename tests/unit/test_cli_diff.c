@@ -95,6 +95,20 @@ TEST(a_period_that_spans_a_deploy_counts_both_releases_together)
     assert_string_equal(listed, "");
 }
 
+TEST(a_run_whose_lines_are_unknown_shows_no_false_change)
+{
+    Query query = {.group = GROUP_FUNCTION};
+    g_autoptr(Profile) stacks = stacks_of("f (a.js:1);f (a.js:2) 1000\nf (a.js:1) 1000\nother 2000\n");
+    g_autoptr(Profile) old = profile_reduce(stacks, &query);
+    for (FrameId id = 0; id < stacks->frames.count; id++)
+        ((FrameInfo *)profile_frame(stacks, id))->start_line = 0;
+    for (int by_total = 0; by_total <= 1; by_total++) {
+        g_autoptr(Profile) new = profile_reduce(stacks, &query);
+        g_autoptr(GArray) rows = diff_functions(new, old, DIFF_SHARE, by_total);
+        assert_false(g_array_index(rows, DiffRow, 0).significant);
+    }
+}
+
 #define FUNCTIONS 300
 #define DRAWS 20000
 
@@ -153,6 +167,7 @@ int main(void)
         cmocka_unit_test(namesakes_in_other_files_and_on_other_lines_are_told_apart),
         cmocka_unit_test(a_period_that_spans_a_deploy_counts_both_releases_together),
         cmocka_unit_test(among_hundreds_of_anonymous_functions_noise_is_not_listed_and_a_regression_is_first),
+        cmocka_unit_test(a_run_whose_lines_are_unknown_shows_no_false_change),
         cmocka_unit_test(aligned_stacks_share_their_nodes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
