@@ -96,11 +96,15 @@ char *describe_coverage(const Coverage *coverage)
 /* The share of the samples that hold this marker, as far as the answer shows. */
 static double marker_share(const Profile *profile, const char *name)
 {
+    FrameId marker = 0;
+    while (marker < profile->frames.count && !g_str_equal(profile_frame(profile, marker)->name, name))
+        marker++;
+    if (marker == profile->frames.count)
+        return 0;
     g_autofree bool *holds = g_new0(bool, profile->stacks.count);
     for (StackId node = STACK_ROOT + 1; node < profile->stacks.count; node++) {
-        const FrameInfo *frame = profile_leaf(profile, node);
-        holds[node] = holds[profile_stack(profile, node)->parent] ||
-                      (frame->name[0] == '[' && g_str_equal(frame->name, name));
+        const StackNode *top = profile_stack(profile, node);
+        holds[node] = holds[top->parent] || top->frame == marker;
     }
     Amount sum = {0};
     for (uint32_t i = 0; i < profile->entries.count; i++) {

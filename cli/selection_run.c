@@ -118,7 +118,7 @@ typedef enum {
 
 static Match match_function(const FrameInfo *frame, const char *label, const char *name)
 {
-    if (g_str_equal(name, frame->name) || g_str_equal(name, label))
+    if (query_focuses_on(&(Query){.focus = (char *)name}, frame))
         return MATCH_EXACT;
     for (const char *at = frame->name; (at = strstr(at, name)); at++)
         if ((at == frame->name || strchr(".: ", at[-1])) && strchr("(<", at[strlen(name)]))
