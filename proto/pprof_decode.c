@@ -90,9 +90,8 @@ static bool read_field(Span *span, uint64_t *key, Span *contents)
     unsigned wire = *key & 7;
     if (wire == WIRE_64_BITS || wire == WIRE_32_BITS)
         size = wire == WIRE_64_BITS ? sizeof(uint64_t) : sizeof(uint32_t);
-    else if (wire != WIRE_VARINT && wire != WIRE_LENGTH_DELIMITED)
-        return false;
-    else if (!read_varint(span, wire == WIRE_VARINT ? &ignored : &size))
+    else if ((wire != WIRE_VARINT && wire != WIRE_LENGTH_DELIMITED) ||
+             !read_varint(span, wire == WIRE_VARINT ? &ignored : &size))
         return false;
     if (size > (size_t)(span->end - span->at))
         return false;
