@@ -208,7 +208,7 @@ static void match_family(Function **first, Function **end)
         if (at[0]->is_new != model.members[0]->is_new || version_samples(version) > version_samples(model))
             model = version;
     }
-    const Function *hottest[SHIFT_CANDIDATES + 1];
+    const Function *hottest[SHIFT_CANDIDATES + 1] = {model.members[0]};
     hottest_left(model, true, hottest);
     for (Function **at = first; together && at < end; at++)
         (*at)->match = *at == hottest[0] ? NULL : (Function *)hottest[0];
