@@ -39,6 +39,8 @@ bool json_scan_more(JsonScan *scan, char close)
     int byte = json_scan_peek(scan);
     if (byte == ',' || byte == close)
         next_byte(scan);
+    else if (byte == ']' || byte == '}')
+        scan->failed = true;
     return byte != close && !scan->failed;
 }
 
