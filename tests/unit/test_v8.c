@@ -275,6 +275,20 @@ TEST(the_caches_stay_small_while_scripts_come_and_go)
     assert_in_range(largest, 1, 10 << 20);
 }
 
+TEST(a_process_that_has_used_up_its_budget_is_not_read_until_the_next_second)
+{
+    g_autoptr(FakeV8) v8 = fake_v8_new();
+    V8Budget budget;
+    uint64_t word;
+    v8_budget_init(&budget, &v8->memory.memory);
+    v8_budget_keep(&budget, 15 << 20);
+    assert_true(memory_read(&budget.memory, FAKE_V8_BASE, &word, sizeof word));
+    v8_budget_keep(&budget, 1 << 20);
+    assert_false(memory_read(&budget.memory, FAKE_V8_BASE, &word, sizeof word));
+    v8_budget_init(&budget, budget.target);
+    assert_true(memory_read(&budget.memory, FAKE_V8_BASE, &word, sizeof word));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -295,6 +309,7 @@ int main(void)
         cmocka_unit_test(sparkplug_s_code_takes_its_function_from_the_frame),
         cmocka_unit_test(maglev_s_code_without_positions_is_named_from_its_deoptimisation_points),
         cmocka_unit_test(the_caches_stay_small_while_scripts_come_and_go),
+        cmocka_unit_test(a_process_that_has_used_up_its_budget_is_not_read_until_the_next_second),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -44,6 +44,7 @@ GArray *v8_safepoints_read(V8Heap *heap, const V8Code *code)
         safepoint.trampoline = (int32_t)(cursor_uint(&cursor, header.pc_size) - 1);
         g_array_append_val(safepoints, safepoint);
     }
+    v8_budget_keep(heap->budget, safepoints->len * sizeof(V8Safepoint));
     return safepoints;
 }
 

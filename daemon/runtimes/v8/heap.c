@@ -89,6 +89,7 @@ GBytes *v8_heap_bytes(V8Heap *heap, uint64_t array, uint32_t offset)
     g_autofree void *data = g_malloc(size);
     if (!memory_read(heap->memory, head.tagged - V8_TAG + offset, data, size))
         return NULL;
+    v8_budget_keep(heap->budget, size);
     return g_bytes_new_take(g_steal_pointer(&data), size);
 }
 

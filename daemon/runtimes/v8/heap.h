@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/process/cursor.h"
+#include "daemon/runtimes/v8/budget.h"
 #include "daemon/runtimes/v8/layout.h"
 
 #define V8_MAP_SLOTS 64
@@ -13,6 +14,7 @@
 
 typedef struct {
     const Memory *memory;
+    V8Budget *budget;
     const V8Layout *layout;
     uint64_t address;              /* of V8's own Heap */
     uint64_t epoch;                /* as last read */

@@ -88,9 +88,10 @@ void v8_isolate_enter(V8Isolate *isolate, V8Moment moment)
         grow_cache(isolate);
 }
 
-static size_t measure(const V8Isolate *isolate)
+static size_t measure(V8Isolate *isolate)
 {
-    return v8_catalog_size(&isolate->catalog) + v8_code_index_size(&isolate->codes);
+    isolate->size = v8_catalog_size(&isolate->catalog) + v8_code_index_size(&isolate->codes);
+    return isolate->size;
 }
 
 static gboolean owner_is_idle(void *key G_GNUC_UNUSED, void *function, void *context G_GNUC_UNUSED)
@@ -102,7 +103,7 @@ static void sweep(V8Isolate *isolate)
 {
     /* What is in the cache is used without being marked so; emptying it has that done again. */
     empty_cache(isolate);
-    isolate->needs_identities |= g_hash_table_foreach_remove(isolate->owners, owner_is_idle, NULL) > 0;
+    g_hash_table_foreach_remove(isolate->owners, owner_is_idle, NULL);
     v8_code_index_sweep(&isolate->codes);
     v8_catalog_sweep(&isolate->catalog);
 }

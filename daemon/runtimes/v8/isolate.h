@@ -35,7 +35,7 @@ typedef struct {
     bool needs_identities; /* the walker took it for granted that we know something that we do not */
     uint32_t epochs;       /* begun since the last tick */
     uint32_t idle_ticks, ticks_since_sweep;
-    size_t size_limit;
+    size_t size, size_limit; /* of its caches, as last measured */
 } V8Isolate;
 
 V8Isolate *v8_isolate_new(const RuntimeHome *home, const V8Layout *layout, MapLoader *maps, uint64_t heap);

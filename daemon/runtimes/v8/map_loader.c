@@ -8,10 +8,15 @@
 
 /* A map this small takes about a millisecond. */
 #define MAX_BYTES_AT_ONCE (256 << 10)
+/* What all loads may hold, in maps and in text that waits its turn, before the next is refused. */
+#define MAX_HELD (128 << 20)
+/* For one that waits with two files open. */
+#define COST_OF_FILES (1 << 20)
 
 struct MapLoader {
     GHashTable *loads; /* by key; those that have users */
     GThreadPool *pool;
+    int held; /* atomic */
 };
 
 /* An atomic reference box: the users hold one reference, and the thread that parses it another. */
@@ -26,7 +31,20 @@ struct MapLoad {
     FILE *map_file, *script_file;
     uint64_t checksum;
     SourceMap *map;
+    int held;
+    bool refused;
 };
+
+static void hold(MapLoad *load, size_t bytes)
+{
+    g_atomic_int_add(&load->loader->held, (int)bytes - load->held);
+    load->held = (int)bytes;
+}
+
+static bool is_crowded(const MapLoad *load)
+{
+    return g_atomic_int_get(&load->loader->held) - load->held > MAX_HELD;
+}
 
 static void close_inputs(MapLoad *load)
 {
@@ -40,6 +58,7 @@ static void load_clear(void *data)
     MapLoad *load = data;
     close_inputs(load);
     source_map_free(load->map);
+    hold(load, 0);
     g_free(load->key);
     g_free(load->path);
     g_free(load->folder);
@@ -77,7 +96,9 @@ static FILE *open_data_url(char *url)
 
 static SourceMap *parse(MapLoad *load, GError **error)
 {
-    if (load->data_url && !(load->map_file = open_data_url(load->data_url)))
+    if (load->refused || is_crowded(load))
+        error_set(error, "other maps take too much memory");
+    else if (load->data_url && !(load->map_file = open_data_url(load->data_url)))
         error_set(error, "its data: URL is malformed");
     else if (load->script_file && !script_is_unchanged(load))
         error_set(error, "the file no longer holds the code that is running");
@@ -93,6 +114,7 @@ static void run_load(void *data, void *context G_GNUC_UNUSED)
     if (g_atomic_int_get(&load->users) && !(load->map = parse(load, &error)))
         g_debug("not using the source map of %s: %s", load->path, error->message);
     close_inputs(load);
+    hold(load, load->map ? source_map_size(load->map) : 0);
     g_atomic_int_set(&load->done, true);
     g_atomic_rc_box_release_full(load, load_clear);
 }
@@ -165,6 +187,7 @@ static size_t prepare_inline(MapLoad *load, char *url)
 MapLoad *map_loader_start(MapLoader *loader, const MapRequest *request)
 {
     MapLoad *load = g_atomic_rc_box_new0(MapLoad);
+    load->loader = loader;
     load->path = g_strdup(request->path);
     load->folder = g_path_is_absolute(request->path) ? g_path_get_dirname(request->path) : NULL;
     bool is_inline = request->url && g_str_has_prefix(request->url, "data:");
@@ -179,10 +202,11 @@ MapLoad *map_loader_start(MapLoader *loader, const MapRequest *request)
             g_atomic_int_inc(&known->users);
         return known;
     }
-    load->loader = loader;
+    hold(load, is_inline ? size : COST_OF_FILES);
     load->users = 1;
     g_hash_table_insert(loader->loads, load->key, load);
-    if (size <= MAX_BYTES_AT_ONCE) {
+    load->refused = is_crowded(load);
+    if (size <= MAX_BYTES_AT_ONCE || load->refused) {
         run_load(g_atomic_rc_box_acquire(load), NULL);
         return load;
     }

@@ -3,8 +3,8 @@
 #include "daemon/runtimes/v8/text.h"
 
 enum {
-    MAX_SOURCE_LENGTH = 128 << 20,
-    MAX_LINES = 4 << 20,
+    MAX_SOURCE_LENGTH = 64 << 20,
+    MAX_LINES = 2 << 20,
     ATTEMPTS = 256, /* one a sample */
     UNITS_PER_ATTEMPT = 64 << 10,
     LINE_SEPARATOR = 0x2028,
@@ -127,6 +127,7 @@ static bool read_source(V8Script *script, V8Heap *heap, V8MapSource maps)
     if (!starts || !read_again(script, heap, &after) || v8_object_word(&after, V8_SCRIPT_SOURCE) != source)
         return false;
     script->attempts_left = 0;
+    v8_budget_keep(heap->budget, starts->len * sizeof(uint32_t));
     script->line_count = starts->len;
     script->line_starts = g_realloc_n(g_array_steal(starts, NULL), script->line_count, sizeof(uint32_t));
     if (maps.target)
@@ -137,7 +138,7 @@ static bool read_source(V8Script *script, V8Heap *heap, V8MapSource maps)
 bool v8_script_settle(V8Script *script, V8Heap *heap, V8MapSource maps)
 {
     bool changed = false;
-    if (script->attempts_left) {
+    if (script->attempts_left && v8_heap_epoch(heap) != V8_NO_EPOCH) {
         script->attempts_left--;
         changed = read_source(script, heap, maps);
     }

@@ -35,6 +35,7 @@ typedef struct {
 struct SourceMap {
     GArray *sections;
     GStringChunk *strings;
+    size_t size;
 };
 
 typedef struct {
@@ -302,6 +303,7 @@ SourceMap *source_map_parse(FILE *file, const char *folder, GError **error)
         .scan = {.file = file, .left = SOURCE_MAP_MAX_BYTES}, .map = map, .folder = folder, .text = text};
     skip_preamble(&parser.scan);
     parse_map(&parser, true);
+    map->size = parser.kept;
     if (!parser.scan.failed)
         return g_steal_pointer(&map);
     if (!parser.scan.left || parser.kept > SOURCE_MAP_MAX_KEPT)
@@ -375,6 +377,11 @@ bool source_map_find(const SourceMap *map, uint32_t line, uint32_t column, Sourc
                          .line = segment.source_line,
                          .name = segment.column == column ? string_at(section->names, segment.name) : NULL};
     return segment.line == line && place->file;
+}
+
+size_t source_map_size(const SourceMap *map)
+{
+    return map->size;
 }
 
 const char *source_map_only_source(const SourceMap *map)

@@ -25,6 +25,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(SourceMap, source_map_free)
 
 /* `line` and `column` count from 0, the column in UTF-16 units. False for code that has no original. */
 bool source_map_find(const SourceMap *map, uint32_t line, uint32_t column, SourceMapPlace *place);
+/* Roughly, in bytes. */
+size_t source_map_size(const SourceMap *map);
 /* The original file, if there is just one. */
 const char *source_map_only_source(const SourceMap *map);
 

@@ -5,7 +5,8 @@
 
 enum {
     MAX_ISOLATES = 256,
-    MAX_IDLE_TICKS = 3, /* then an isolate is looked at, in case its worker has ended */
+    MAX_SIZE = 64 << 20, /* of all their caches */
+    MAX_IDLE_TICKS = 3,  /* then an isolate is looked at, in case its worker has ended */
     /* So many samples of JavaScript, with never a heap that looks right, refute the layout. */
     MAX_DOUBTS = 100,
     MIN_SCRIPT_FRAMES = 4, /* generated frames that prove JavaScript: the way in takes up to three */
@@ -21,7 +22,8 @@ typedef struct {
 
 typedef struct {
     Runtime runtime;
-    const RuntimeHome *home;
+    RuntimeHome home; /* its memory is the budget's */
+    V8Budget budget;
     Build *build;
     GPtrArray *isolates;
     Frame *unknown, *wasm;
@@ -64,7 +66,9 @@ static Runtime *create(const RuntimeHome *home)
 {
     Reader *reader = g_new0(Reader, 1);
     reader->runtime.class = &v8_class;
-    reader->home = home;
+    v8_budget_init(&reader->budget, home->memory);
+    reader->home = *home;
+    reader->home.memory = &reader->budget.memory;
     reader->build = build_of(home->binary);
     reader->isolates = g_ptr_array_new_with_free_func((GDestroyNotify)v8_isolate_free);
     reader->unknown = frame_ref(
@@ -99,13 +103,14 @@ static uint64_t heap_of(const V8Isolate *isolate)
 static V8Isolate *add_isolate(Reader *reader, uint64_t heap)
 {
     Build *build = reader->build;
-    V8Isolate *isolate = v8_isolate_new(reader->home, &build->layout, build->maps, heap);
+    V8Isolate *isolate = v8_isolate_new(&reader->home, &build->layout, build->maps, heap);
     if (!v8_heap_check(&isolate->catalog.heap) ||
-        (!build->builtins && !(build->builtins = v8_builtins_new(reader->home, &isolate->catalog.heap))) ||
-        !(isolate->builtins = v8_builtins_locate(build->builtins, reader->home, &isolate->catalog.heap))) {
+        (!build->builtins && !(build->builtins = v8_builtins_new(&reader->home, &isolate->catalog.heap))) ||
+        !(isolate->builtins = v8_builtins_locate(build->builtins, &reader->home, &isolate->catalog.heap))) {
         v8_isolate_free(isolate);
         return NULL;
     }
+    isolate->catalog.heap.budget = &reader->budget;
     isolate->sizes = v8_builtins_bytecode_sizes(build->builtins);
     if (reader->isolates->len == MAX_ISOLATES) {
         g_ptr_array_remove_index(reader->isolates, 0);
@@ -151,7 +156,7 @@ static bool runs_script(const Trace *trace)
 static void name_stack(Runtime *runtime, const Trace *trace, Namer *namer)
 {
     Reader *reader = (Reader *)runtime;
-    V8StackContext context = {.home = reader->home,
+    V8StackContext context = {.home = &reader->home,
                               .isolate = enter_isolate(reader, trace),
                               .unknown = reader->unknown,
                               .wasm = reader->wasm};
@@ -188,11 +193,14 @@ static bool has_ended(Reader *reader, guint index)
 static bool tick(Reader *reader)
 {
     bool eager = reader->ticks++ == 0;
+    size_t size = 0;
+    v8_budget_init(&reader->budget, reader->budget.target);
     for (guint i = reader->isolates->len; i--;) {
         V8Isolate *isolate = reader->isolates->pdata[i];
         eager |= isolate->epochs > 2;
         v8_isolate_tick(isolate);
-        bool ended = has_ended(reader, i);
+        bool ended = has_ended(reader, i) || size + isolate->size > MAX_SIZE;
+        size += ended ? 0 : isolate->size;
         reader->generation += ended || isolate->needs_identities;
         isolate->needs_identities = false;
         if (ended)
