@@ -38,7 +38,7 @@ WALK_INLINE void walk_sighted(struct walk *w, __u64 identity)
         return;
     *byte |= mask;
     sighting_count++;
-    w->urgent = 1;
+    w->sighted = 1;
 }
 
 /* The low half of the last key in each slot. */
@@ -55,23 +55,32 @@ WALK_INLINE bool walk_first_sight(struct walk *w, __u64 key)
     return true;
 }
 
-/* The index of the region that holds the pc, or WALK_MAX_REGIONS. */
+WALK_INLINE bool holds(const struct walk_region *region, __u64 pc)
+{
+    return pc - region->start < region->end - region->start;
+}
+
+/* Makes the region that holds the pc the most recent one. Returns 0 if there is none. */
 WALK_FUNCTION(find_region)
 {
-    for (__u64 i = 0; i < WALK_MAX_REGIONS && i < w->region_count; i++)
-        if (w->at.pc - w->regions[i].start < w->regions[i].end - w->regions[i].start)
-            return i;
-    return WALK_MAX_REGIONS;
+    for (__u64 i = 0; i < WALK_MAX_REGIONS && i < w->region_count; i++) {
+        if (holds(&w->regions[i], w->at.pc)) {
+            w->recent[1] = w->recent[0];
+            w->recent[0] = w->regions[i];
+            return 1;
+        }
+    }
+    return 0;
 }
 
 WALK_INLINE union walk_rule walk_find_rule(struct walk *w)
 {
     const union walk_rule missing = {.bits = 0};
-    __u64 index = (__u32)find_region(w);
-    WALK_OPAQUE(index);
-    if (index >= WALK_MAX_REGIONS)
+    const struct walk_region *region = &w->recent[0];
+    if (holds(&w->recent[1], w->at.pc))
+        region = &w->recent[1];
+    else if (!holds(region, w->at.pc) && !find_region(w))
         return missing;
-    const struct walk_region *region = &w->regions[index];
     if (!region->file)
         return w->irregular ? missing : rule_frame_pointer(WALK_RULE_GUESS);
 

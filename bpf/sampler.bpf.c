@@ -81,6 +81,8 @@ WALK_INLINE void adopt_description(struct workspace *s, const struct process_des
 {
     struct walk *w = &s->walk;
     w->region_count = w->runtime.kind = w->irregular = s->user.version = 0;
+    w->recent[0].end = w->recent[0].start;
+    w->recent[1].end = w->recent[1].start;
     s->user.perf_map_size = -1;
     if (!process)
         return;
@@ -127,7 +129,7 @@ WALK_INLINE void take_user_stack(struct workspace *s, struct task_struct *task)
     if (w->end == WALK_DEFERRED) {
         plan_stack_copy(s, task);
         /* A file that is not open yet may soon be gone, and so may the process. */
-        w->urgent |= find_region(w) == WALK_MAX_REGIONS;
+        w->urgent |= !find_region(w);
     }
     s->user.top = w->top;
     s->user.at = w->at;
@@ -162,7 +164,7 @@ int on_tick(void *context)
 
     s->record = (struct record){bpf_ktime_get_ns(), key.pid, visible_pid(task), key.image, stream, 0, 0, ""};
     bpf_get_current_comm(s->record.thread, sizeof s->record.thread);
-    s->user.depth = s->user.note_count = s->user.stack_size = s->walk.urgent = 0;
+    s->user.depth = s->user.note_count = s->user.stack_size = s->walk.urgent = s->walk.sighted = 0;
     if (!wanted) {
         s->record.flags = RECORD_UNWANTED;
         return send_sample(s);

@@ -3,6 +3,7 @@
 
 #include "bpf/abi.h"
 #include "bpf/env.h"
+#include "bpf/kernel.h"
 
 /* One CPU's workspace: far too big for the BPF stack, or for a per-CPU map. */
 struct workspace {
@@ -21,9 +22,10 @@ const volatile __u64 ring_size = 0;
 
 /* A wake-up costs more than many samples, so urgent samples share one. */
 #define QUIET_NS 4000000
+#define LONGEST_WAIT_NS 64000000
 __u64 quiet_until_ns;
-__u32 wake_owed;
-__u32 wake_sent; /* cleared by the daemon once it has read */
+__u64 wake_due_ns; /* 0 if no sample is waiting for one */
+__u32 wake_sent;   /* cleared by the daemon once it has read */
 
 __u64 lost[ABI_STREAMS];
 
@@ -31,13 +33,20 @@ __u64 lost[ABI_STREAMS];
 /* What a deferred sample may take of a ring that is filling up. */
 #define SHORT_STACK_COPY (8 * 1024)
 
-WALK_INLINE __u64 wake_flag(bool urgent, __u64 now_ns, __u64 waiting)
+WALK_INLINE __u64 wake_flag(const struct workspace *s, __u64 waiting)
 {
-    if (urgent)
-        wake_owed = 1;
-    if (wake_sent || !(waiting > ring_size / 4 || (wake_owed && now_ns >= quiet_until_ns)))
+    __u64 now_ns = s->record.time_ns;
+    if (s->walk.urgent || s->walk.sighted) {
+        /* The longer a process has run, the less likely it is to exit in the next moments. */
+        __u64 wait_ns = s->walk.urgent ? 0 : (now_ns - bpf_get_current_task_btf()->start_time) / 32;
+        __u64 due_ns = now_ns + (wait_ns < LONGEST_WAIT_NS ? wait_ns : LONGEST_WAIT_NS);
+        if (!wake_due_ns || due_ns < wake_due_ns)
+            wake_due_ns = due_ns;
+    }
+    bool is_due = wake_due_ns && now_ns >= wake_due_ns && now_ns >= quiet_until_ns;
+    if (wake_sent || !(is_due || waiting > ring_size / 4))
         return BPF_RB_NO_WAKEUP;
-    wake_owed = 0;
+    wake_due_ns = 0;
     wake_sent = 1;
     quiet_until_ns = now_ns + QUIET_NS;
     return BPF_RB_FORCE_WAKEUP;
@@ -94,6 +103,6 @@ __attribute__((noinline)) int send_sample(struct workspace *s)
     offset = append(&out, offset, s->walk.notes, notes, sizeof s->walk.notes);
     offset = append(&out, offset, &s->top, top, sizeof s->top);
     append_stack(&out, offset, &s->user);
-    bpf_ringbuf_submit_dynptr(&out, wake_flag(s->walk.urgent, s->record.time_ns, waiting));
+    bpf_ringbuf_submit_dynptr(&out, wake_flag(s, waiting));
     return 0;
 }

@@ -2,7 +2,8 @@
  * each define these functions.
  *
  * Code that is compiled for BPF keeps its state in `struct walk`, which the verifier does not track,
- * and is split into WALK_FUNCTIONs, which it checks once each. */
+ * and is split into WALK_FUNCTIONs, which it checks once each. With the processor's mitigations a call
+ * costs about 10 ns, so what runs for every frame is WALK_INLINE instead. */
 #pragma once
 
 #include "bpf/walk/types.h"
@@ -24,7 +25,7 @@
     }                                                                                                        \
     static __attribute__((unused)) long name##_turn(__u32 index __attribute__((unused)), struct walk **w)    \
     {                                                                                                        \
-        return name(*w) != 0;                                                                                \
+        return name##_body(*w) != 0;                                                                         \
     }                                                                                                        \
     WALK_INLINE int name##_body(struct walk *w)
 
@@ -51,7 +52,7 @@
 WALK_PROVIDED bool walk_read(struct walk *w, __u64 address, void *out, __u32 size);
 /* Reads a word of the stack as it was at sample time. Far cheaper than walk_read. */
 WALK_PROVIDED bool walk_read_stack(struct walk *w, __u64 address, __u64 *word);
-/* Sets `urgent` if this process has not shown this identity lately, so that the daemon reads what it
+/* Sets `sighted` if this process has not shown this identity lately, so that the daemon reads what it
  * stands for while that still exists. */
 WALK_PROVIDED void walk_sighted(struct walk *w, __u64 identity);
 /* Is this well-mixed key new to this process? It may say so again of an old one, and wakes nobody. */

@@ -107,10 +107,11 @@ struct walk {
     __u64 thread_pointer;      /* the base of thread-local storage */
     __u32 tid;                 /* in the thread's own PID namespace */
     __u32 image;               /* tells this program run from others, for walk_sighted */
-    __u32 live;   /* 1 at sample time; 0 when the daemon finishes the walk, and the heap has moved on */
-    __u32 urgent; /* set to have the daemon look at this sample at once */
-    __u32 end;    /* enum walk_end */
-    __u32 depth;  /* frames so far; frames[depth - 1] is the one being unwound */
+    __u32 live;    /* 1 at sample time; 0 when the daemon finishes the walk, and the heap has moved on */
+    __u32 urgent;  /* set to have the daemon look at this sample at once */
+    __u32 sighted; /* or soon */
+    __u32 end;     /* enum walk_end */
+    __u32 depth;   /* frames so far; frames[depth - 1] is the one being unwound */
     __u32 note_count;
     __u32 notes_cut; /* there were more than WALK_MAX_NOTES */
     struct walk_runtime runtime;
@@ -122,6 +123,7 @@ struct walk {
     __u32 irregular;      /* this process's generated code keeps no frame pointers: never guess */
     __u64 window_start;   /* the part of the stack that is in `window` */
     __u8 window[WALK_WINDOW_SIZE + sizeof(__u64)];
+    struct walk_region recent[2]; /* a stack goes back and forth between few regions */
     __u64 region_count;
     struct walk_region regions[WALK_MAX_REGIONS];
 

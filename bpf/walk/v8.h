@@ -153,7 +153,7 @@ WALK_INLINE bool v8_wants_identity(struct walk *w, __u64 bytecode)
     return v8->always || v8->ending || walk_first_sight(w, v8_mix(v8_mix(v8->salt, v8->pc), bytecode));
 }
 
-WALK_FUNCTION(v8_note_frame)
+WALK_INLINE int v8_note_frame(struct walk *w)
 {
     const struct v8_description *layout = v8_described(w);
     struct v8_walk *v8 = v8_walk(w);

@@ -72,7 +72,7 @@ WALK_INLINE bool walk_is_outermost(struct walk *w)
            (w->frames[(w->depth - 2) & (WALK_MAX_FRAMES - 1)].flags & linked) == linked;
 }
 
-WALK_FUNCTION(walk_leave_frame)
+WALK_INLINE int walk_leave_frame(struct walk *w)
 {
     union walk_rule rule = w->rule;
     __u64 cfa = 0, pc = 0, fp = w->at.fp, bx = w->at.bx;
@@ -106,7 +106,7 @@ WALK_FUNCTION(walk_leave_frame)
 }
 
 /* Adds the frame at `at`, and finds its rule. */
-WALK_FUNCTION(walk_enter_frame)
+WALK_INLINE int walk_enter_frame(struct walk *w)
 {
     __u64 index = w->depth;
     WALK_OPAQUE(index);

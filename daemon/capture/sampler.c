@@ -118,7 +118,7 @@ int sampler_fd(const Sampler *sampler)
 
 bool sampler_read(Sampler *sampler)
 {
-    __atomic_store_n(&sampler->bpf->bss->wake_owed, 0, __ATOMIC_RELAXED);
+    __atomic_store_n(&sampler->bpf->bss->wake_due_ns, 0, __ATOMIC_RELAXED);
     bool emptied = ring_buffer__consume(sampler->ring) >= 0;
     /* Not before: epoll drops the wake-up of a sample that has been read meanwhile. */
     __atomic_store_n(&sampler->bpf->bss->wake_sent, 0, __ATOMIC_SEQ_CST);

@@ -62,15 +62,14 @@ static Mapping *holding(const Maps *maps, guint index, uint64_t address)
     return mapping && mapping->file.start <= address && address < mapping->file.end ? mapping : NULL;
 }
 
-/* Stacks go back and forth between few mappings, such as a runtime and its JIT code. */
-Mapping *maps_find(Maps *maps, uint64_t address)
+Mapping *maps_search(Maps *maps, uint64_t address)
 {
-    Mapping *mapping = holding(maps, maps->recent[0], address);
-    if (mapping || (mapping = holding(maps, maps->recent[1], address)))
-        return mapping;
-    maps->recent[1] = maps->recent[0];
-    maps->recent[0] = first_ending_after(maps, address);
-    return holding(maps, maps->recent[0], address);
+    Mapping *mapping = holding(maps, first_ending_after(maps, address), address);
+    if (mapping) {
+        memmove(maps->recent + 1, maps->recent, sizeof maps->recent - sizeof *maps->recent);
+        maps->recent[0] = mapping;
+    }
+    return mapping;
 }
 
 static void cut_front(Mapping *mapping, uint64_t start)
@@ -118,6 +117,7 @@ Mapping *maps_add(Maps *maps, const MappedFile *file)
 {
     if (file->start >= file->end || is_known(maps, file))
         return NULL;
+    memset(maps->recent, 0, sizeof maps->recent);
     guint index = make_room(maps, file->start, file->end);
     if (maps->mappings->len >= MAPS_LIMIT)
         return NULL;

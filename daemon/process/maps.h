@@ -22,8 +22,8 @@ typedef struct {
 #define MAPS_LIMIT 16384
 
 typedef struct {
-    GArray *mappings; /* sorted and disjoint */
-    guint recent[2];
+    GArray *mappings;   /* sorted and disjoint */
+    Mapping *recent[3]; /* stacks go back and forth between few, such as a runtime and its JIT code */
     bool needs_changed; /* the set of needed mappings */
 } Maps;
 
@@ -34,7 +34,16 @@ void maps_copy(Maps *maps, const Maps *source);
 
 /* Returns the new mapping, valid until the next change; NULL if it is known already, or past the limit. */
 Mapping *maps_add(Maps *maps, const MappedFile *file);
-Mapping *maps_find(Maps *maps, uint64_t address);
+Mapping *maps_search(Maps *maps, uint64_t address);
+
+/* The mapping that holds `address`, or NULL. Runs for every frame. */
+static inline Mapping *maps_find(Maps *maps, uint64_t address)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(maps->recent) && maps->recent[i]; i++)
+        if (maps->recent[i]->file.start <= address && address < maps->recent[i]->file.end)
+            return maps->recent[i];
+    return maps_search(maps, address);
+}
 
 static inline Mapping *maps_at(const Maps *maps, guint index)
 {

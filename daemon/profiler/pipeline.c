@@ -182,6 +182,7 @@ static NamedStack name_with_user_stack(Pipeline *pipeline, Subject *subject, con
         .maps = &subject->process->maps,
         .memory = target_memory(subject->process->target),
         .runtime = &subject->described,
+        .plain = subject->runtime && subject->runtime_class->unwinds_its_code,
         .irregular = subject->irregular,
         .top_code_start = top_code_start,
         .context = &question,

@@ -23,5 +23,8 @@ typedef struct {
 Simulation simulate_from(const Memory *code, uint64_t pc, SimulateMode mode,
                          const struct walk_registers *registers);
 
+/* False if no return can be among the next few instructions. Decodes nothing. */
+bool simulate_may_return_soon(const Memory *code, uint64_t pc);
+
 /* Does the code run from `start` to `pc` in a straight line, and leave the stack alone? */
 bool simulate_is_entry(const Memory *code, uint64_t start, uint64_t pc);

@@ -421,6 +421,16 @@ Simulation simulate_from(const Memory *code, uint64_t pc, SimulateMode mode,
     return search.result;
 }
 
+bool simulate_may_return_soon(const Memory *code, uint64_t pc)
+{
+    enum {
+        RET = 0xc3,
+        LONGEST_EPILOGUE = 24
+    };
+    uint8_t bytes[LONGEST_EPILOGUE];
+    return !memory_read(code, pc, bytes, sizeof bytes) || memchr(bytes, RET, sizeof bytes);
+}
+
 bool simulate_is_entry(const Memory *code, uint64_t start, uint64_t pc)
 {
     if (pc - start > MAX_ENTRY_BYTES)

@@ -74,12 +74,23 @@ static bool is_before_prologue(struct walk *w)
     return start && simulate_is_entry(&unwinder->code.memory, start, w->at.pc);
 }
 
+/* Plain code without a frame has its return address in one of the top two words, or has popped it to return.
+ */
+static bool is_surely_framed(struct walk *w)
+{
+    Unwinder *unwinder = unwinder_of(w);
+    union walk_rule after_push = rule_frameless();
+    after_push.offset += WALK_WORD;
+    return unwinder->scene->plain && !leads_to_code(w, rule_frameless()) && !leads_to_code(w, after_push) &&
+           !simulate_may_return_soon(&unwinder->code.memory, w->at.pc);
+}
+
 static union walk_rule jit_rule(struct walk *w)
 {
     Unwinder *unwinder = unwinder_of(w);
     const union walk_rule framed = rule_frame_pointer(WALK_RULE_GUESS);
     bool irregular = unwinder->scene->irregular, top = w->depth == 0;
-    if (!w->at.exact && !irregular)
+    if ((!w->at.exact && !irregular) || (top && is_surely_framed(w)))
         return framed;
     Simulation found = jit_rules_find(&unwinder->jit_rules, &unwinder->code.memory, w->at.pc,
                                       irregular ? SIMULATE_THOROUGH : SIMULATE_CONVENTIONAL);

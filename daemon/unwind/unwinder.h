@@ -14,6 +14,7 @@ typedef struct {
     Maps *maps; /* those that a walk passes through are marked `needed` */
     const Memory *memory;
     const struct walk_runtime *runtime;
+    bool plain;     /* its generated code pushes nothing but fp before it has a frame */
     bool irregular; /* its generated code does not keep the frame-pointer convention */
     /* The first instruction of the generated code at the top of a trace, or 0. May be NULL. */
     uint64_t (*top_code_start)(void *context, const Trace *trace);

@@ -105,6 +105,7 @@ static Trace unwind_from(Stepper *stepper, struct walk_position at, unsigned dep
     UnwindScene scene = {.maps = &stepper->maps,
                          .memory = target_memory(stepper->target),
                          .runtime = &(struct walk_runtime){0},
+                         .plain = stepper->user.depth > 0, /* so that both ways are checked */
                          .top_code_start = top_code_start,
                          .context = stepper};
     Trace trace;
