@@ -78,11 +78,7 @@ static void sample(World *world, Step step, uint16_t where, Cursor choices)
     struct walk_frame frame = {.flags = cursor_uint(&choices, 1) | WALK_FRAME_GENERATED};
     frame.pc = world->codes[cursor_uint(&choices, 1) % 3] + where % (FAKE_V8_CODE_SIZE + 16);
     struct walk_registers top = {.pc = frame.pc};
-    Trace trace = {.top = &top,
-                   .frames = &frame,
-                   .depth = 1,
-                   .notes = notes,
-                   .note_count = note_count};
+    Trace trace = {.top = &top, .frames = &frame, .depth = 1, .notes = notes, .note_count = note_count};
     V8StackContext context = {
         .home = &v8->home, .isolate = v8->isolate, .unknown = world->unknown, .wasm = world->unknown};
     v8_stack_name(&context, &trace, &world->namer);

@@ -1,4 +1,4 @@
-"""Node.js with no flags for profd's sake: every version and tier, names, lines, mixed stacks, real programs."""
+"""Node.js with no flags for profd's sake: versions, tiers, names, lines, mixed stacks, real programs."""
 import base64
 import json
 import re
@@ -128,10 +128,10 @@ def test_functions_have_the_names_and_places_that_devtools_shows(recorder, build
                 for name in re.findall(r"(?m)^.*spin\(\).* // (.*)$", script.read_text())}
     assert len(expected) == 16
     expected |= {
-        "crowded (<eval>:1)", "tagged (tagged-by-comment.js:1)", "made (<eval>:3)", "shifted (shifted.js:103)",
+        "crowded (<eval>:1)", "tagged (tagged-by-comment.js:1)", "made (<eval>:3)",
         "fromCons (a-long-first-half-40-and-a-second.js:3)", "fromSlice (the-sliced-file-name.js:3)",
         "fromThin (thin-40file-name.js:3)", "fromWide (ширина.js:3)", "fromExternal (external.js:3)",
-        f"fromModule ({PROGRAMS}/a module.mjs:2)"}
+        "shifted (shifted.js:103)", f"fromModule ({PROGRAMS}/a module.mjs:2)"}
     callers = {stack[-2] for stack in stacks.counts if stack[-1].startswith("spin (")}
     assert expected - callers == set(), callers - expected
 
@@ -158,7 +158,8 @@ def test_deoptimised_and_on_stack_replaced_code_keeps_its_frames(recorder, build
     chain = rf";outer [^;]*\[{tier}\];middle [^;]*\[{tier}\];slow "
     assert stacks.where("afterDeopt").share(chain) > 0.95, stacks
     for name, tag in (("outer", "calls middle"), ("middle", "calls slow")):
-        assert max(rows_by_line(recorder, name), key=lambda row: row["total"])["line"] == line_tagged(script, tag)
+        busiest = max(rows_by_line(recorder, name), key=lambda row: row["total"])
+        assert busiest["line"] == line_tagged(script, tag)
     assert stacks.where(r";once \(").self_share(r"^once .*\[(turbofan|maglev)\]") > 0.5, stacks
 
 
@@ -170,7 +171,8 @@ def test_stacks_are_whole_across_every_way_out_of_javascript(recorder, tmp_path,
         "viaBuiltin": r"Builtins_ArrayPrototypeSort;.*comparator [^;]*;spin ",
         "viaRegExp": r"\[regexp\]",
         "viaRuntime": r"Builtin_JsonStringify.*;toJSON [^;]*;spin ",
-        "viaAddon": r"sort_in_addon;.*(qsort|libc).*;compare_in_addon;napi_call_function;.*calledFromAddon [^;]*;spin ",
+        "viaAddon": r"sort_in_addon;.*(qsort|libc).*;compare_in_addon;"
+                    r"napi_call_function;.*calledFromAddon [^;]*;spin ",
         "viaKernel": r"readSync .*node::fs::Read;.*_\[k\]",
         "viaWasm": r"\[wasm\]($|;(\[wasm\];)?calledFromWasm [^;]*;spin )",
         "viaCollector": r"v8::.*(GC|Garbage)",
@@ -183,6 +185,31 @@ def test_stacks_are_whole_across_every_way_out_of_javascript(recorder, tmp_path,
     first, second = (stacks.where(rf";burn [^;]*;in{which}Worker \(") for which in ("First", "Second"))
     assert min(first.total, second.total) > 80, stacks
     assert stacks.where(r";burn \(").share(BROKEN) < 0.03, stacks.where(BROKEN)
+
+
+@pytest.mark.parametrize("tier", ["default", "ignition"])
+def test_a_deep_stack_is_whole_and_a_deeper_one_is_cut_at_its_root(recorder, tier):
+    program = """function down(n) { return n ? down(n - 1) + 1 : burn(300, spin); }
+                 function spin() { for (let i = 0; i < 1e6; i++); }
+                 const burn = require(process.argv[1]);
+                 down(900), down(5000);"""
+    stacks = recorder.record(*node_in_tier("installed", tier), "-e", program, PROGRAMS / "burn.js")
+    spinning = stacks.where(r";spin \(")
+    whole = spinning.share(lambda stack: "node::Start" in stack and stack.count("down ([eval]:1)") == 901)
+    cut = spinning.share(lambda stack: stack[1] == "[truncated]" and stack.count("down ([eval]:1)") > 1000)
+    assert min(whole, cut) > 0.3 and whole + cut > 0.95, (whole, cut)
+
+
+@pytest.mark.parametrize("build, setting", [
+    ("installed", "--interpreted-frames-native-stack"), ("installed", "--jitless"), ("installed", "coverage"),
+    # With this much heap, Node 18 copies its builtins to anonymous memory.
+    pytest.param("node-18", "--max-old-space-size=8192", marks=pytest.mark.matrix)])
+def test_other_settings_of_node_do_not_get_in_the_way(recorder, tmp_path, build, setting):
+    command = ["env", f"NODE_V8_COVERAGE={tmp_path}", node_of(build)] if setting == "coverage" else [
+        node_of(build), setting]
+    stacks = recorder.record(*command, PROGRAMS / "lines.js").where(r";target \(")
+    assert stacks.total > 200 and stacks.share(r"node::Start;.*;burn \(") > 0.95, stacks
+    assert stacks.share(BROKEN) < 0.05, stacks
 
 
 def main_thread(stacks):
@@ -222,7 +249,8 @@ def test_runs_of_a_fifth_of_a_second_are_named(recorder, build):
                              node_of(build), program)
 
     def count(pattern):
-        return sum(times for stack, times in stacks.counts.items() for frame in stack if re.search(pattern, frame))
+        return sum(times for stack, times in stacks.counts.items()
+                   for frame in stack if re.search(pattern, frame))
     named, unknown = count(r":\d+\)$"), count(BROKEN)
     print(f"{named / (named + unknown):.2%} of {named + unknown} frames are named")
     assert named >= 0.9 * (named + unknown) and stacks.share(r";work \(\[eval\]:1\)") > 0.3, stacks
@@ -294,7 +322,8 @@ def bundle(folder, seconds, filler=0):
     (folder / "bundle.js.map").write_text(json.dumps({
         "version": 3, "sources": ["src/hash.ts", "webpack://app/./main.ts"], "names": ["hashAll", "tick"],
         "sourcesContent": ["x" * filler, ""], "mappings": ",".join(segments)}))
-    return folder / "bundle.js", re.escape(f";tick (webpack://app/./main.ts:21);hashAll ({folder}/src/hash.ts:11)")
+    original = f";tick (webpack://app/./main.ts:21);hashAll ({folder}/src/hash.ts:11)"
+    return folder / "bundle.js", re.escape(original)
 
 
 def test_minified_names_come_back_from_a_map_beside_the_file(recorder, tmp_path):

@@ -114,15 +114,20 @@ static uint64_t scan_for_metadata(const RuntimeHome *home, const Memory *memory,
     return 0;
 }
 
-/* In position-independent code the table is relocated, so that only the process has its pointers. */
+/* In position-independent code the table is relocated, so that only the process has its pointers. Else it
+ * is in .rodata, which is large: that is read from the file, to leave the process's pages alone. */
 static Metadata *read_metadata(const RuntimeHome *home, Extent strings, size_t count)
 {
-    const Memory *memory = home->bias ? home->memory : binary_memory(home->binary);
-    Extent range = strings;
-    if (home->bias && !binary_section(home->binary, ".data.rel.ro", &range))
-        return NULL;
-    range.address += home->bias;
-    uint64_t address = scan_for_metadata(home, memory, range, strings);
+    const Memory *memory = home->memory;
+    uint64_t address = 0;
+    Extent relocated;
+    if (binary_section(home->binary, ".data.rel.ro", &relocated))
+        address = scan_for_metadata(home, memory, (Extent){relocated.address + home->bias, relocated.size},
+                                    strings);
+    if (!address && !home->bias) {
+        memory = binary_memory(home->binary);
+        address = scan_for_metadata(home, memory, strings, strings);
+    }
     g_autofree Metadata *rows = g_new(Metadata, count);
     return address && memory_read(memory, address, rows, count * sizeof *rows) ? g_steal_pointer(&rows)
                                                                                : NULL;

@@ -48,14 +48,14 @@ typedef struct {
     int32_t kind_builtin, kind_baseline;
 
     int32_t deopt_literals, deopt_id, deopt_shared, deopt_inlinings; /* indices into DeoptimizationData */
-    bool deopt_shared_wrapped;
-    bool positions_have_flags;        /* an entry's code offset is unsigned, above two flag bits */
-    int32_t safepoint_length;         /* where a safepoint table has its length */
-    const char *translation_operands; /* a digit for each opcode; NULL if there is no Maglev */
+    int32_t safepoint_length; /* where a safepoint table has its length */
 
     int32_t page_metadata, metadata_heap;
     int32_t heap_local, heap_state, heap_full_count; /* main_thread_local_heap_, gc_state_, ms_count_ */
 
+    bool deopt_shared_wrapped;
+    bool positions_have_flags;        /* an entry's code offset is unsigned, above two flag bits */
+    const char *translation_operands; /* a digit for each opcode; NULL if there is no Maglev */
     uint64_t wasm_frame_types;
 } V8Layout;
 

@@ -84,7 +84,7 @@ static FILE *open_data_url(char *url)
     if (g_str_has_suffix(url, ";base64")) {
         /* GLib drops a last group that lacks its padding; there is room for it where the type was. */
         size_t length = strlen(payload);
-        memmove(url, payload, length);
+        memmove(url, payload, length + 1);
         strcpy(url + length, &"==="[3 - -length % 4]);
         payload = (char *)g_base64_decode_inplace(url, &size);
     } else {

@@ -9,6 +9,7 @@ enum {
     MAX_IDLE_TICKS = 3,  /* then an isolate is looked at, in case its worker has ended */
     /* So many samples of JavaScript, with never a heap that looks right, refute the layout. */
     MAX_DOUBTS = 100,
+    MAX_SEARCHES = 3,
     MIN_SCRIPT_FRAMES = 4, /* generated frames that prove JavaScript: the way in takes up to three */
 };
 
@@ -28,7 +29,7 @@ typedef struct {
     GPtrArray *isolates;
     Frame *unknown, *wasm;
     uint32_t generation, ticks;
-    uint32_t doubts;
+    uint32_t doubts, searches;
     bool confirmed;
 } Reader;
 
@@ -100,12 +101,20 @@ static uint64_t heap_of(const V8Isolate *isolate)
     return isolate->catalog.heap.address;
 }
 
+/* The search is long, so a process gets few. */
+static bool has_builtins(Reader *reader, V8Heap *heap)
+{
+    Build *build = reader->build;
+    if (!build->builtins && reader->searches++ < MAX_SEARCHES)
+        build->builtins = v8_builtins_new(&reader->home, heap);
+    return build->builtins;
+}
+
 static V8Isolate *add_isolate(Reader *reader, uint64_t heap)
 {
     Build *build = reader->build;
     V8Isolate *isolate = v8_isolate_new(&reader->home, &build->layout, build->maps, heap);
-    if (!v8_heap_check(&isolate->catalog.heap) ||
-        (!build->builtins && !(build->builtins = v8_builtins_new(&reader->home, &isolate->catalog.heap))) ||
+    if (!v8_heap_check(&isolate->catalog.heap) || !has_builtins(reader, &isolate->catalog.heap) ||
         !(isolate->builtins = v8_builtins_locate(build->builtins, &reader->home, &isolate->catalog.heap))) {
         v8_isolate_free(isolate);
         return NULL;
