@@ -355,7 +355,7 @@ int target_open_mapped(Target *target, const MappedFile *file, GError **error)
     return fd;
 }
 
-bool target_has_root(const Target *target)
+bool target_has_root(Target *target)
 {
-    return target->root >= 0;
+    return target->root >= 0 || root_of(target) >= 0;
 }

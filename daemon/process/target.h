@@ -53,4 +53,4 @@ int target_open_mapped(Target *target, const MappedFile *file, GError **error);
 /* Whether the open file is one that `rule` lets this process name. Its folders are not looked at. */
 bool target_accepts(Target *target, int fd, TargetFileRule rule);
 /* False if the process went before any of its files was asked for. */
-bool target_has_root(const Target *target);
+bool target_has_root(Target *target);

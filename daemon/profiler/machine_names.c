@@ -14,7 +14,8 @@
 #define KERNEL_FILE 0
 
 typedef struct {
-    uint32_t file : 29;
+    uint32_t file : 28;
+    uint32_t awaits_symbol : 1;
     uint32_t is_symbol : 1;
     uint32_t awaits_source : 1;
     uint32_t is_chain : 1;
@@ -126,8 +127,12 @@ NativeName machine_names_native(MachineNames *names, const Mapping *mapping, Tar
     Binary *binary = mapping->binary;
     uint64_t address = trace_address(frame) - mapping->bias;
     Entry *entry = find(names, binary_id(binary), (uint32_t)address);
+    if (entry->awaits_symbol && binary_settle_symbols(binary, target))
+        frame_unref(g_steal_pointer(&entry->frame));
     if (!entry->frame) {
+        bool is_settled = binary_settle_symbols(binary, target);
         Frame *function = binary_function_at(binary, target, address);
+        entry->awaits_symbol = !function && !is_settled;
         entry->is_symbol = function != NULL;
         /* A runtime's users are after their own lines, not the runtime's. */
         entry->awaits_source = function && !runtime_class_of(binary);

@@ -36,7 +36,7 @@ Binary *binary_new(FrameTable *frames, ElfFile *file, const char *path, uint32_t
     binary->build_id = elf_file_build_id(file);
     binary->exports = symtab_new_dynamic(file);
     binary->symbols = symtab_new_static(file);
-    binary->searched = binary->symbols != NULL;
+    binary->search = binary->symbols ? SEARCH_DONE : SEARCH_DUE;
     fstat(file->fd, &binary->status);
     return binary;
 }
@@ -66,7 +66,7 @@ void binary_close(Binary *binary)
         g_clear_pointer(&binary->companion, elf_file_free);
     }
     /* A debug file may have been installed by the time the program runs again. */
-    binary->searched = binary->symbols != NULL;
+    binary->search = binary->symbols ? SEARCH_DONE : SEARCH_DUE;
 }
 
 size_t binary_index_bytes(const Binary *binary)
@@ -187,23 +187,26 @@ bool binary_find_export(Binary *binary, const char *name, Extent *symbol)
     return true;
 }
 
-static void search_for_symbols(Binary *binary, Target *target)
+bool binary_settle_symbols(Binary *binary, Target *target)
 {
-    if (binary->searched || binary->source)
-        return;
-    ElfFile *found = target ? debug_file_find(binary->file, binary->path, target) : NULL;
-    /* A process that went before its root was opened cannot tell: the next one is asked again. */
-    binary->searched = found || (target && target_has_root(target));
+    if (binary->search == SEARCH_DONE)
+        return true;
+    bool has_root = target_has_root(target);
+    if (!has_root && binary->search == SEARCH_PARTIAL)
+        return false;
+    ElfFile *found = debug_file_find(binary->file, binary->path, target);
     if (found && !elf_file_section_of_type(found, SHT_SYMTAB))
         g_clear_pointer(&found, elf_file_free);
+    binary->search = found || has_root ? SEARCH_DONE : SEARCH_PARTIAL;
     if (!found && !binary->companion)
         found = debug_file_unpack(binary->file);
-    if (!found)
-        return;
-    symtab_free(binary->symbols);
-    elf_file_free(binary->companion);
-    binary->companion = found;
-    binary->symbols = symtab_new_static(found);
+    if (found) {
+        symtab_free(binary->symbols);
+        elf_file_free(binary->companion);
+        binary->companion = found;
+        binary->symbols = symtab_new_static(found);
+    }
+    return binary->search == SEARCH_DONE;
 }
 
 typedef struct {
@@ -225,7 +228,7 @@ void binary_visit_symbols(Binary *binary, Target *target, const char *const *pre
 {
     if (!binary_is_intact(binary))
         return;
-    search_for_symbols(binary, target);
+    binary_settle_symbols(binary, target);
     g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     Visit once = {visit, context, seen};
     if (binary->symbols)
@@ -279,7 +282,7 @@ Frame *binary_function_at(Binary *binary, Target *target, uint64_t address)
 {
     if (!binary_is_intact(binary))
         return NULL;
-    search_for_symbols(binary, target);
+    binary_settle_symbols(binary, target);
     g_autofree char *name = name_at(binary, address);
     if (!name)
         return NULL;

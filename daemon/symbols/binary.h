@@ -49,6 +49,10 @@ void binary_visit_symbols(Binary *binary, Target *target, const char *const *pre
  * sweep. `target` is where separate debug files are looked for. */
 Frame *binary_function_at(Binary *binary, Target *target, uint64_t address);
 
+/* False if debug files have so far been looked for only on behalf of processes that had gone, this one
+ * included: an address without a function may yet get one. */
+bool binary_settle_symbols(Binary *binary, Target *target);
+
 /* What other modules have learned of the file, kept and freed with it. */
 void *binary_get_data(Binary *binary, GQuark key);
 void binary_set_data(Binary *binary, GQuark key, void *data, GDestroyNotify destroy);

@@ -23,7 +23,11 @@ struct Binary {
     /* The fullest table to be had, from the file itself or from `companion`. */
     Symtab *symbols;
     ElfFile *companion; /* a separate debug file, or unpacked MiniDebugInfo */
-    bool searched;      /* `symbols` is as good as it will get */
+    enum {
+        SEARCH_DUE,
+        SEARCH_PARTIAL,
+        SEARCH_DONE
+    } search;
 
     /* source_lines.c's. It refers to the open files, and goes when they are closed. */
     void *source;

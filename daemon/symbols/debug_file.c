@@ -1,7 +1,8 @@
 #include "daemon/symbols/debug_file.h"
 
-#include "daemon/process/cursor.h"
+#include "daemon/process/files.h"
 
+#include <fcntl.h>
 #include <lzma.h>
 
 #define DEBUG_ROOT "/usr/lib/debug"
@@ -34,11 +35,16 @@ static bool has_checksum(const ElfFile *file, uint32_t wanted)
 }
 
 /* The build ID decides if there is one: it spares reading the whole file. */
-static ElfFile *open_matching(Target *target, const char *path, const char *id, uint32_t checksum)
+static ElfFile *keep_if_matching(int fd, const char *id, uint32_t checksum)
 {
-    g_autoptr(ElfFile) file = elf_file_new(target_open(target, path, TARGET_FILE_READABLE, NULL));
+    g_autoptr(ElfFile) file = elf_file_new(fd);
     return file && (id ? has_build_id(file, id) : has_checksum(file, checksum)) ? g_steal_pointer(&file)
                                                                                 : NULL;
+}
+
+static ElfFile *open_matching(Target *target, const char *path, const char *id, uint32_t checksum)
+{
+    return keep_if_matching(target_open(target, path, TARGET_FILE_READABLE, NULL), id, checksum);
 }
 
 /* The section holds a file name, padding to four bytes, and the CRC-32 of that file. */
@@ -65,10 +71,20 @@ static ElfFile *find_by_link(const ElfFile *binary, const char *path, Target *ta
     return file;
 }
 
+static int open_if_public(const char *path)
+{
+    AUTO_CLOSE int found = open(path, O_PATH | O_CLOEXEC);
+    struct stat status;
+    return found >= 0 && fstat(found, &status) == 0 && status.st_mode & S_IROTH ? descriptor_reopen(found)
+                                                                                : -1;
+}
+
+/* A container's debug files may be installed on the host instead. */
 static ElfFile *find_by_id(Target *target, const char *id)
 {
     g_autofree char *path = g_strdup_printf(DEBUG_ROOT "/.build-id/%.2s/%s.debug", id, id + 2);
-    return open_matching(target, path, id, 0);
+    ElfFile *file = open_matching(target, path, id, 0);
+    return file ? file : keep_if_matching(open_if_public(path), id, 0);
 }
 
 ElfFile *debug_file_find(const ElfFile *binary, const char *path, Target *target)

@@ -20,6 +20,7 @@
 struct PerfMap {
     JitFile file;
     PerfMap *tail; /* while a long backlog is worked off: a reader of the latest lines alone */
+    uint64_t tail_made_ns;
     uint64_t created_ns;
     uint64_t first;     /* lines before this are an earlier process's */
     const char *writer; /* if they cannot be told apart by place: how this process's names start */
@@ -245,7 +246,10 @@ static void start_over(PerfMap *map)
     perf_map_free(map->tail);
     code_map_clear(map->file.code);
     map->file.consumed = 0;
-    *map = (PerfMap){.file = map->file, .created_ns = map->created_ns, .quiet_ns = map->quiet_ns};
+    *map = (PerfMap){.file = map->file,
+                     .created_ns = map->created_ns,
+                     .quiet_ns = map->quiet_ns,
+                     .tail_made_ns = map->tail_made_ns};
     map->mark = read_mark(map);
 }
 
@@ -332,7 +336,8 @@ static void follow_backlog(PerfMap *map, JitMoment moment)
     int64_t backlog = size - (int64_t)map->file.consumed;
     if (backlog < JIT_READ_BYTES) {
         g_clear_pointer(&map->tail, perf_map_free);
-    } else if (!map->tail && backlog > TAIL_BYTES) {
+    } else if (!map->tail && backlog > TAIL_BYTES && moment.time_ns > map->tail_made_ns + CLOCK_SECOND) {
+        map->tail_made_ns = moment.time_ns;
         map->tail = perf_map_new(map->file.frames, fcntl(map->file.fd, F_DUPFD_CLOEXEC, 0), 0);
         map->tail->writer = map->writer;
         map->tail->file.consumed = size - TAIL_BYTES;

@@ -159,6 +159,8 @@ size_t source_lines_at(SourceLines *lines, const SourceQuestion *question, Frame
 {
     if (lines->job)
         poll_job(lines);
+    if (!binary_settle_symbols(question->binary, question->target))
+        return 0;
     Source *source = source_of(lines, question->binary, question->target);
     size_t count = dwarf_table_at(source->table, question->address, lines->frames, question->function, chain);
     if (count > 0)

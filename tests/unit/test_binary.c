@@ -165,6 +165,19 @@ TEST(a_debug_link_counts_only_if_the_file_is_of_this_build)
     }
 }
 
+TEST(a_debug_file_is_looked_for_again_after_a_process_that_had_gone)
+{
+    World *world = *state;
+    sandbox_run(world->box, "gcc -O1 p.c -o full; objcopy -S --add-gnu-debuglink=full full p");
+    uint64_t hidden = symbol_in(world, "full", "hidden").address;
+    g_autoptr(Target) gone = target_new(getpid());
+    target_retire(gone);
+    Binary *binary = open_binary(world, "p");
+    assert_null(binary_function_at(binary, gone, hidden));
+    assert_false(binary_settle_symbols(binary, gone));
+    assert_string_equal(name_at(world, binary, hidden), "hidden");
+}
+
 TEST(a_debug_link_to_an_unfit_file_is_passed_over)
 {
     static const char *const impostors[] = {"mkfifo p.dbg", "ln -s /dev/zero p.dbg", "truncate -s 100G p.dbg",
@@ -356,6 +369,7 @@ int main(void)
         CASE(exports_are_found_through_either_hash_table_without_sections),
         CASE(a_visit_meets_each_matching_symbol_once),
         CASE(a_debug_link_counts_only_if_the_file_is_of_this_build),
+        CASE(a_debug_file_is_looked_for_again_after_a_process_that_had_gone),
         CASE(a_debug_link_to_an_unfit_file_is_passed_over),
         CASE(mini_debug_info_adds_to_the_exports),
         CASE(the_best_known_alias_and_the_innermost_symbol_win),
