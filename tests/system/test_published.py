@@ -48,7 +48,7 @@ def dotnet(folder):
     framework = {"name": "Microsoft.NETCore.App", "version": library.parents[2].name}
     settings = {"runtimeOptions": {"framework": framework}}
     (folder / "Primes.runtimeconfig.json").write_text(json.dumps(settings))
-    return (environment, ["DOTNET_PerfMapEnabled=1", "DOTNET_TC_QuickJitForLoops=0"],
+    return (environment, ["DOTNET_PerfMapEnabled=1", "DOTNET_ReadyToRun=0", "DOTNET_TC_QuickJitForLoops=0"],
             [host, folder / "Primes.dll"])
 
 

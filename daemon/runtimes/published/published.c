@@ -64,7 +64,7 @@ const RuntimeClass deno_class = {
 
 const RuntimeClass dotnet_class = {
     .name = "dotnet",
-    .remedy = "start it with DOTNET_PerfMapEnabled=1 in its environment",
+    .remedy = "start it with DOTNET_PerfMapEnabled=1 and DOTNET_ReadyToRun=0 in its environment",
     .recognise = is_dotnet,
 };
 
