@@ -9,11 +9,10 @@
 #include <errno.h>
 #include <unistd.h>
 
-/* While events keep coming they are read on a timer, whose period doubles for as long as none is pressing.
- * A sample that needs them reads them at once in any case. */
+/* After events have woken us, they may not do so again for a pause, which doubles for as long as they keep
+ * coming and none is pressing. A sample that needs them reads them in any case. */
 #define SHORTEST_PAUSE_US 4000
-#define LONGEST_PAUSE_US 256000
-#define FULL_ENOUGH 0.125
+#define LONGEST_PAUSE_US 512000
 
 typedef struct {
     int event, link; /* -1 while closed */
@@ -35,7 +34,7 @@ struct Capture {
     sd_event_source *on_samples, *on_backlog, *on_news, *on_pause_over;
     uint64_t pause_us;
     uint64_t read_until_ns;
-    bool any_event, pressing_event; /* since the last pause began */
+    uint64_t armed_us;
 };
 
 static void timer_close(Timer *timer)
@@ -82,12 +81,18 @@ void capture_stop_stream(Capture *capture, unsigned stream)
     timers_free(g_steal_pointer(&capture->streams[stream].timers), capture->cpus);
 }
 
+static void pause_for(Capture *capture, uint64_t pause_us)
+{
+    capture->pause_us = MAX(pause_us, SHORTEST_PAUSE_US);
+    sd_event_source_set_time_relative(capture->on_pause_over, capture->pause_us);
+    sd_event_source_set_enabled(capture->on_pause_over, SD_EVENT_ONESHOT);
+}
+
 static void hand_on_events(Capture *capture, uint64_t until_ns)
 {
-    for (const ProcessEvent *event; (event = sideband_next(capture->sideband, until_ns));) {
-        capture->any_event = true;
-        capture->pressing_event |= capture->handler.on_event(capture->handler.context, event);
-    }
+    for (const ProcessEvent *event; (event = sideband_next(capture->sideband, until_ns));)
+        if (capture->handler.on_event(capture->handler.context, event))
+            pause_for(capture, 0);
 }
 
 /* Pauses at the present, so that samples which come faster than they are read cannot hold up the loop. */
@@ -119,31 +124,25 @@ static int on_samples(sd_event_source *source, int fd G_GNUC_UNUSED, uint32_t ev
     return on_backlog(source, context);
 }
 
-static int on_pause_over(sd_event_source *source G_GNUC_UNUSED, uint64_t now G_GNUC_UNUSED, void *context)
+static int on_pause_over(sd_event_source *source G_GNUC_UNUSED, uint64_t now_us, void *context)
 {
     Capture *capture = context;
-    bool filling = sideband_read(capture->sideband) > FULL_ENOUGH;
+    capture->armed_us = now_us;
+    sideband_arm(capture->sideband);
     capture_flush(capture);
-    if (capture->pressing_event || !capture->any_event)
-        capture->pause_us = SHORTEST_PAUSE_US;
-    else
-        capture->pause_us = CLAMP(filling ? capture->pause_us / 2 : capture->pause_us * 2, SHORTEST_PAUSE_US,
-                                  LONGEST_PAUSE_US);
-    sd_event_source_set_enabled(capture->on_news, capture->any_event ? SD_EVENT_OFF : SD_EVENT_ON);
-    if (capture->any_event) {
-        sd_event_source_set_time_relative(capture->on_pause_over, capture->pause_us);
-        sd_event_source_set_enabled(capture->on_pause_over, SD_EVENT_ONESHOT);
-    }
-    capture->any_event = capture->pressing_event = false;
     return 0;
 }
 
-static int on_news(sd_event_source *source, int fd G_GNUC_UNUSED, uint32_t events G_GNUC_UNUSED,
+static int on_news(sd_event_source *source G_GNUC_UNUSED, int fd G_GNUC_UNUSED, uint32_t events G_GNUC_UNUSED,
                    void *context)
 {
-    /* Threads come and go without an event to hand on, and must not wake us at their own pace either. */
-    ((Capture *)context)->any_event = true;
-    return on_pause_over(source, 0, context);
+    Capture *capture = context;
+    capture_flush(capture);
+    if (sd_event_source_get_enabled(capture->on_pause_over, NULL) > 0)
+        return 0;
+    bool keep_coming = g_get_monotonic_time() - capture->armed_us < LONGEST_PAUSE_US;
+    pause_for(capture, keep_coming ? MIN(2 * capture->pause_us, LONGEST_PAUSE_US) : 0);
+    return 0;
 }
 
 static bool listen_on_all_cpus(Capture *capture, GError **error)
@@ -167,8 +166,8 @@ static bool join_loop(Capture *capture, sd_event *loop, GError **error)
     if (result >= 0)
         result = sd_event_add_defer(loop, &capture->on_backlog, on_backlog, capture);
     if (result >= 0)
-        result = sd_event_add_time(loop, &capture->on_pause_over, CLOCK_MONOTONIC, UINT64_MAX, 1,
-                                   on_pause_over, capture);
+        result =
+            sd_event_add_time(loop, &capture->on_pause_over, CLOCK_MONOTONIC, 0, 1, on_pause_over, capture);
     return result >= 0 || error_set(error, "cannot watch for samples: %s", g_strerror(-result));
 }
 

@@ -14,7 +14,7 @@
 /* The helper makes these events and no others: it takes no attributes from the daemon. */
 typedef enum {
     EVENT_TIMER,    /* target: the CPU; value: the period */
-    EVENT_SIDEBAND, /* target: the CPU */
+    EVENT_SIDEBAND, /* target: the CPU; value: the bytes between wake-ups */
     EVENT_UPROBE,   /* target: the process; value: the offset in the file */
 } EventKind;
 
@@ -39,7 +39,7 @@ static int open_timer(int cpu, uint64_t period_ns)
     return open_event(&attributes, -1, cpu);
 }
 
-static int open_sideband(int cpu)
+static int open_sideband(int cpu, uint32_t wakeup_bytes)
 {
     struct perf_event_attr attributes = {
         .type = PERF_TYPE_SOFTWARE,
@@ -56,7 +56,7 @@ static int open_sideband(int cpu)
         .use_clockid = 1,
         .clockid = CLOCK_MONOTONIC,
         .watermark = 1,
-        .wakeup_watermark = 1,
+        .wakeup_watermark = wakeup_bytes,
     };
     return open_event(&attributes, -1, cpu);
 }
@@ -84,7 +84,7 @@ static int open_here(const HelperRequest *request, int file)
     case EVENT_TIMER:
         return open_timer(request->target, request->value);
     case EVENT_SIDEBAND:
-        return open_sideband(request->target);
+        return open_sideband(request->target, request->value);
     case EVENT_UPROBE:
         return open_uprobe(request->target, file, request->value);
     default:
@@ -109,9 +109,9 @@ int perf_event_open_timer(int cpu, uint64_t period_ns)
     return request_event((HelperRequest){EVENT_TIMER, cpu, period_ns}, -1);
 }
 
-int perf_event_open_sideband(int cpu)
+int perf_event_open_sideband(int cpu, uint32_t wakeup_bytes)
 {
-    return request_event((HelperRequest){EVENT_SIDEBAND, cpu, 0}, -1);
+    return request_event((HelperRequest){EVENT_SIDEBAND, cpu, wakeup_bytes}, -1);
 }
 
 int perf_event_open_uprobe(pid_t pid, int file, uint64_t offset)

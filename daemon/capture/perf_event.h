@@ -14,8 +14,9 @@ int perf_event_start_helper(GError **error);
 int perf_event_open_timer(int cpu, uint64_t period_ns);
 
 /* An event that reports executable mappings, forks, execs, names and exits. Its records end with their
- * CLOCK_MONOTONIC time, each one wakes a poller, and reading it gives a count and its time enabled. */
-int perf_event_open_sideband(int cpu);
+ * CLOCK_MONOTONIC time, a poller wakes after every `wakeup_bytes`, and reading it gives a count and its time
+ * enabled. */
+int perf_event_open_sideband(int cpu, uint32_t wakeup_bytes);
 
 /* An entry probe at `offset` of the open file, in all threads of one process. It starts disabled.
  * EOPNOTSUPP means that the kernel has no uprobes. */

@@ -14,8 +14,15 @@
 
 #define RING_SIZE (128 * 1024)
 
+/* Each wake-up costs the process that caused it an interrupt, whether or not anybody is waiting. So the ring
+ * that holds the events wakes rarely, and a second one, which is never read, serves as a bell: it has room
+ * for a few events, wakes at each, and falls silent when it is full. */
+#define BELL_SIZE 4096
+#define BELL_ROOM 400
+
 typedef struct {
     int fd;
+    size_t size;
     struct perf_event_mmap_page *control; /* NULL while closed */
     uint64_t time_enabled;
 } Ring;
@@ -23,17 +30,12 @@ typedef struct {
 struct Sideband {
     int epoll;
     int cpus;
-    Ring *rings;
+    Ring *rings, *bells;
     GArray *events; /* sorted by time; those before `next` have been handed out */
     guint next;
     uint64_t complete_until_ns; /* every event before this has been read */
     uint8_t unwrapped[UINT16_MAX + 1];
 };
-
-static size_t mapped_size(void)
-{
-    return getpagesize() + RING_SIZE;
-}
 
 static void event_clear(gpointer data)
 {
@@ -51,6 +53,7 @@ Sideband *sideband_new(int cpus, GError **error)
     sideband->epoll = epoll;
     sideband->cpus = cpus;
     sideband->rings = g_new0(Ring, cpus);
+    sideband->bells = g_new0(Ring, cpus);
     sideband->events = g_array_new(FALSE, FALSE, sizeof(ProcessEvent));
     g_array_set_clear_func(sideband->events, event_clear);
     return sideband;
@@ -60,7 +63,7 @@ static void ring_close(Ring *ring)
 {
     if (!ring->control)
         return;
-    munmap(ring->control, mapped_size());
+    munmap(ring->control, getpagesize() + ring->size);
     close(ring->fd);
     *ring = (Ring){0};
 }
@@ -69,11 +72,14 @@ void sideband_free(Sideband *sideband)
 {
     if (!sideband)
         return;
-    for (int cpu = 0; cpu < sideband->cpus; cpu++)
+    for (int cpu = 0; cpu < sideband->cpus; cpu++) {
         ring_close(&sideband->rings[cpu]);
+        ring_close(&sideband->bells[cpu]);
+    }
     close(sideband->epoll);
     g_array_unref(sideband->events);
     g_free(sideband->rings);
+    g_free(sideband->bells);
     g_free(sideband);
 }
 
@@ -82,25 +88,39 @@ int sideband_fd(const Sideband *sideband)
     return sideband->epoll;
 }
 
-bool sideband_open_cpu(Sideband *sideband, int cpu)
+static bool ring_open(Sideband *sideband, Ring *ring, int cpu, size_t size, uint32_t wakeup_bytes)
 {
-    Ring *ring = &sideband->rings[cpu];
     ring_close(ring);
-    int fd = perf_event_open_sideband(cpu);
+    int fd = perf_event_open_sideband(cpu, wakeup_bytes);
     if (fd < 0)
         return false;
     void *mapped = MAP_FAILED;
     if (epoll_ctl(sideband->epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN | EPOLLET}) ==
         0)
-        mapped = mmap(NULL, mapped_size(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        mapped = mmap(NULL, getpagesize() + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (mapped == MAP_FAILED) {
         int cause = errno;
         close(fd);
         errno = cause;
         return false;
     }
-    *ring = (Ring){.fd = fd, .control = mapped};
+    *ring = (Ring){.fd = fd, .size = size, .control = mapped};
     return true;
+}
+
+bool sideband_open_cpu(Sideband *sideband, int cpu)
+{
+    return ring_open(sideband, &sideband->bells[cpu], cpu, BELL_SIZE, 1) &&
+           ring_open(sideband, &sideband->rings[cpu], cpu, RING_SIZE, RING_SIZE / 2);
+}
+
+void sideband_arm(Sideband *sideband)
+{
+    for (int cpu = 0; cpu < sideband->cpus; cpu++) {
+        struct perf_event_mmap_page *bell = sideband->bells[cpu].control;
+        if (bell)
+            __atomic_store_n(&bell->data_tail, bell->data_head - (BELL_SIZE - BELL_ROOM), __ATOMIC_RELEASE);
+    }
 }
 
 bool sideband_cpu_is_alive(Sideband *sideband, int cpu)
@@ -175,8 +195,7 @@ static bool parse_event(const struct perf_event_header *header, Cursor body, Pro
     }
 }
 
-/* Returns how many bytes the ring held. */
-static uint64_t read_ring(Sideband *sideband, Ring *ring)
+static void read_ring(Sideband *sideband, Ring *ring)
 {
     const uint8_t *data = (const uint8_t *)ring->control + getpagesize();
     uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE),
@@ -198,7 +217,6 @@ static uint64_t read_ring(Sideband *sideband, Ring *ring)
     }
     if (head != tail)
         __atomic_store_n(&ring->control->data_tail, head, __ATOMIC_RELEASE);
-    return head - tail;
 }
 
 static int compare_times(gconstpointer left, gconstpointer right)
@@ -207,20 +225,18 @@ static int compare_times(gconstpointer left, gconstpointer right)
     return (a->time_ns > b->time_ns) - (a->time_ns < b->time_ns);
 }
 
-double sideband_read(Sideband *sideband)
+static void sideband_read(Sideband *sideband)
 {
     sideband->complete_until_ns = clock_now_ns(CLOCK_MONOTONIC);
-    uint64_t fullest = 0;
-    for (int cpu = 0; cpu < sideband->cpus; cpu++) {
-        uint64_t held = sideband->rings[cpu].control ? read_ring(sideband, &sideband->rings[cpu]) : 0;
-        fullest = MAX(fullest, held);
-    }
-    if (fullest > 0) {
+    guint known = sideband->events->len;
+    for (int cpu = 0; cpu < sideband->cpus; cpu++)
+        if (sideband->rings[cpu].control)
+            read_ring(sideband, &sideband->rings[cpu]);
+    if (sideband->events->len > known) {
         g_array_remove_range(sideband->events, 0, sideband->next);
         sideband->next = 0;
         g_array_sort(sideband->events, compare_times);
     }
-    return (double)fullest / RING_SIZE;
 }
 
 const ProcessEvent *sideband_next(Sideband *sideband, uint64_t time_ns)

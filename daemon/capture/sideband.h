@@ -8,16 +8,15 @@ typedef struct Sideband Sideband;
 Sideband *sideband_new(int cpus, GError **error);
 void sideband_free(Sideband *sideband);
 
-/* Readable when some ring has news. */
+/* Readable when a ring is half full, and at the first few events after sideband_arm. */
 int sideband_fd(const Sideband *sideband);
+void sideband_arm(Sideband *sideband);
 
 /* Listens on a CPU, in place of any earlier ring. Returns false with errno set. */
 bool sideband_open_cpu(Sideband *sideband, int cpu);
 /* False for a CPU that is not listened on. Its events die for good when a CPU goes offline. */
 bool sideband_cpu_is_alive(Sideband *sideband, int cpu);
 
-/* Takes what the rings hold. Returns how full the fullest was, from 0 to 1. */
-double sideband_read(Sideband *sideband);
 /* The next event up to `time_ns`, valid until the next call; NULL if there is none. */
 const ProcessEvent *sideband_next(Sideband *sideband, uint64_t time_ns);
 /* Is an exec of this process, or a new process with its PID, among the events not yet handed out? */
