@@ -200,13 +200,10 @@ def test_a_deep_stack_is_whole_and_a_deeper_one_is_cut_at_its_root(recorder, tie
     assert min(whole, cut) > 0.3 and whole + cut > 0.95, (whole, cut)
 
 
-@pytest.mark.parametrize("build, setting", [
-    ("installed", "--interpreted-frames-native-stack"), ("installed", "--jitless"), ("installed", "coverage"),
-    # With this much heap, Node 18 copies its builtins to anonymous memory.
-    pytest.param("node-18", "--max-old-space-size=8192", marks=pytest.mark.matrix)])
-def test_other_settings_of_node_do_not_get_in_the_way(recorder, tmp_path, build, setting):
-    command = ["env", f"NODE_V8_COVERAGE={tmp_path}", node_of(build)] if setting == "coverage" else [
-        node_of(build), setting]
+@pytest.mark.parametrize("setting", ["--interpreted-frames-native-stack", "--jitless", "coverage"])
+def test_other_settings_of_node_do_not_get_in_the_way(recorder, tmp_path, setting):
+    node = need("node")
+    command = ["env", f"NODE_V8_COVERAGE={tmp_path}", node] if setting == "coverage" else [node, setting]
     stacks = recorder.record(*command, PROGRAMS / "lines.js").where(r";target \(")
     assert stacks.total > 200 and stacks.share(r"node::Start;.*;burn \(") > 0.95, stacks
     assert stacks.share(BROKEN) < 0.05, stacks

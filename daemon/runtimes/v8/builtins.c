@@ -120,10 +120,12 @@ static Metadata *read_metadata(const RuntimeHome *home, Extent strings, size_t c
 {
     const Memory *memory = home->memory;
     uint64_t address = 0;
-    Extent relocated;
-    if (binary_section(home->binary, ".data.rel.ro", &relocated))
-        address = scan_for_metadata(home, memory, (Extent){relocated.address + home->bias, relocated.size},
-                                    strings);
+    static const char *const relocated[] = {".data.rel.ro", ".data"};
+    Extent range;
+    for (size_t i = 0; !address && i < G_N_ELEMENTS(relocated); i++)
+        if (binary_section(home->binary, relocated[i], &range))
+            address =
+                scan_for_metadata(home, memory, (Extent){range.address + home->bias, range.size}, strings);
     if (!address && !home->bias) {
         memory = binary_memory(home->binary);
         address = scan_for_metadata(home, memory, strings, strings);
