@@ -42,7 +42,7 @@ static void offer_values(FILE *out, const char *typed, OptionId id, char **words
     g_auto(GStrv) choices = g_strsplit(option->choices ?: "", " ", 0);
     for (char **choice = choices; *choice; choice++)
         offer(out, typed, *choice);
-    if (g_str_equal(option->value, "FILE") || g_str_equal(option->value, "PATH"))
+    if (g_strv_contains((const char *[]){"FILE", "PATH", "FOLDER", NULL}, option->value))
         fputs(":files\n", out);
     else if (id == OPT_LABEL || id == OPT_BASE_LABEL)
         offer_from_daemon(out, typed, "labels", words);

@@ -1,8 +1,10 @@
 #include "cli/invoker.h"
 
+#include <errno.h>
 #include <glib.h>
 #include <grp.h>
 #include <pwd.h>
+#include <sys/fsuid.h>
 #include <unistd.h>
 
 static bool read_id(const char *variable, guint64 *id)
@@ -24,6 +26,32 @@ bool invoker_find(Invoker *invoker)
     return true;
 }
 
+static bool join_groups(const Invoker *invoker)
+{
+    const struct passwd *account = getpwuid(invoker->uid);
+    return (account ? initgroups(account->pw_name, invoker->gid) : setgroups(0, NULL)) == 0;
+}
+
+bool invoker_borrow_rights(void)
+{
+    Invoker invoker;
+    if (!invoker_find(&invoker))
+        return true;
+    if (!join_groups(&invoker))
+        return false;
+    /* These report no failure, but each returns the id that was in force. */
+    setfsgid(invoker.gid);
+    setfsuid(invoker.uid);
+    errno = EPERM;
+    return (gid_t)setfsgid(invoker.gid) == invoker.gid && (uid_t)setfsuid(invoker.uid) == invoker.uid;
+}
+
+void invoker_return_rights(void)
+{
+    setfsuid(geteuid());
+    setfsgid(getegid());
+}
+
 bool invoker_become(const Invoker *invoker)
 {
     const struct passwd *account = getpwuid(invoker->uid);
@@ -32,6 +60,5 @@ bool invoker_become(const Invoker *invoker)
         g_setenv("USER", account->pw_name, TRUE);
         g_setenv("LOGNAME", account->pw_name, TRUE);
     }
-    return (account ? initgroups(account->pw_name, invoker->gid) : setgroups(0, NULL)) == 0 &&
-           setgid(invoker->gid) == 0 && setuid(invoker->uid) == 0;
+    return join_groups(invoker) && setgid(invoker->gid) == 0 && setuid(invoker->uid) == 0;
 }

@@ -13,3 +13,7 @@ typedef struct {
 bool invoker_find(Invoker *invoker);
 /* Becomes that user for good, with their groups and home. Sets errno on failure. */
 bool invoker_become(const Invoker *invoker);
+/* From the first call to the second, files are opened with that user's rights, if there is such a user.
+ * The first sets errno on failure. */
+bool invoker_borrow_rights(void);
+void invoker_return_rights(void);

@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/fsuid.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -41,17 +40,8 @@ bool output_check(const char *path, const Format *format, GError **error)
 /* A link is followed with the invoking user's rights, since anybody may have left it there. */
 static int open_in_place(const char *path)
 {
-    Invoker invoker;
-    bool as_invoker = invoker_find(&invoker);
-    if (as_invoker) {
-        setfsgid(invoker.gid);
-        setfsuid(invoker.uid);
-    }
-    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, DEFFILEMODE);
-    if (as_invoker) {
-        setfsuid(geteuid());
-        setfsgid(getegid());
-    }
+    int fd = invoker_borrow_rights() ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, DEFFILEMODE) : -1;
+    invoker_return_rights();
     return fd;
 }
 

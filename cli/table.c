@@ -3,7 +3,6 @@
 #include "cli/text.h"
 
 #include <stdbool.h>
-#include <unistd.h>
 
 #define GUTTER 2
 /* A longer cell pushes its own row along, not every row. */
@@ -46,7 +45,8 @@ void table_add(Table *table, const char *format, ...)
 
 void table_add_share(Table *table, double share)
 {
-    table_add(table, share > 0 && share < 0.0005 ? "<0.1%%" : "%.1f%%", 100 * share);
+    g_autofree char *text = text_share(share);
+    table_add(table, "%s", text);
 }
 
 void table_add_cores(Table *table, double cores)
@@ -61,8 +61,7 @@ void table_print(const Table *table, FILE *out)
         int width = MIN((int)text_width(table->cells->pdata[i]), MAX_COLUMN_WIDTH);
         widths[i % table->columns] = MAX(widths[i % table->columns], width);
     }
-    bool bold =
-        isatty(fileno(out)) && !*(g_getenv("NO_COLOR") ?: "") && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
+    bool bold = text_takes_styles(out);
     fputs(bold ? "\033[1m" : "", out);
     int owed = 0; /* spaces, written only when text follows */
     for (guint i = 0; i < table->cells->len; i++) {

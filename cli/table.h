@@ -13,7 +13,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Table, table_free)
 
 /* Adds the next cell; rows fill from left to right. */
 void table_add(Table *table, const char *format, ...) G_GNUC_PRINTF(2, 3);
-/* A fraction as a percentage; what is not quite nothing never reads as nothing. */
 void table_add_share(Table *table, double share);
 /* "-" for 0, which also stands for unknown. */
 void table_add_cores(Table *table, double cores);

@@ -1,8 +1,7 @@
 #include "cli/text.h"
 
 #include <inttypes.h>
-#include <stdbool.h>
-#include <stdio.h>
+#include <unistd.h>
 
 static bool is_harmful(gunichar character)
 {
@@ -52,6 +51,16 @@ char *text_count(uint64_t count)
     for (gssize at = (gssize)out->len - 3; at > 0; at -= 3)
         g_string_insert_c(out, at, ',');
     return g_string_free(out, FALSE);
+}
+
+char *text_share(double share)
+{
+    return share > 0 && share < 0.0005 ? g_strdup("<0.1%") : g_strdup_printf("%.1f%%", 100 * share);
+}
+
+bool text_takes_styles(FILE *out)
+{
+    return isatty(fileno(out)) && !*(g_getenv("NO_COLOR") ?: "") && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
 }
 
 void text_report(const char *format, ...)

@@ -38,13 +38,21 @@ typedef enum {
     /* One of {"pid": N}, {"comm": text}, {"unit": text} */
     MESSAGE_REGISTER,
     MESSAGE_UNREGISTER,
-    /* {"pid", "hz", "introspect": bool, "from_exec": bool}. A connection has at most one recording, which
-     * ends when it closes. */
+    /* {"pid", "hz", "introspect": bool, "from_exec": bool, "code_of"?: focus}. A connection has at most one
+     * recording, which ends when it closes. */
     MESSAGE_RECORD_START,
     /* -> {"samples": N} so far */
     MESSAGE_RECORD_PROGRESS,
     /* -> MESSAGE_PROFILE */
     MESSAGE_RECORD_STOP,
+    /* Of a recording with "code_of": the machine code that holds that function, and its samples so far.
+     * -> {"samples": N, of which "gone", "past_limit" and "only_calls" are in code that is not given,
+     *     "places": [{"caller": place, and the fields of a FrameInfo}],
+     *     "code": [{"address", "bytes": base64, "samples", "hits": [[offset, place, self, total]],
+     *               "described": so many bytes are covered by "ranges": [[first offset, place]]
+     *               and "targets": {offset: name of what is called}}]}
+     * Places count from 1; 0 is none. The hit of a call is at its last byte. */
+    MESSAGE_RECORD_CODE,
     MESSAGE_TYPE_COUNT,
 } MessageType;
 

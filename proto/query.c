@@ -123,11 +123,11 @@ json_t *query_to_json(const Query *query)
     }
     g_autofree char *label = query->group_label ? g_utf8_make_valid(query->group_label, -1) : NULL;
     g_autofree char *focus = query->focus ? g_utf8_make_valid(query->focus, -1) : NULL;
-    return json_pack("{sI sI sI so ss ss* ss* sI sI sb sI}", "types", (json_int_t)query->types, "since_ns",
+    return json_pack("{sI sI sI so ss ss* ss* sI sI sb sI sb}", "types", (json_int_t)query->types, "since_ns",
                      (json_int_t)query->since_ns, "until_ns", (json_int_t)query->until_ns, "select", select,
                      "group", grouping_names[query->group], "group_label", label, "focus", focus, "keep",
                      (json_int_t)query->keep, "limit", (json_int_t)query->limit, "by_total", query->by_total,
-                     "step_ns", (json_int_t)query->step_ns);
+                     "step_ns", (json_int_t)query->step_ns, "focus_only", query->focus_only);
 }
 
 static int find_name(const char *const *names, int count, const char *name)
@@ -161,12 +161,12 @@ static bool read_query(Query *query, const json_t *json, GError **error)
     json_int_t types = 0, since = 0, until = 0, keep = 0, limit = 0, step = 0;
     const char *group = grouping_names[GROUP_STACK], *label = NULL, *focus = NULL;
     json_t *select = NULL;
-    int by_total = 0;
+    int by_total = 0, focus_only = 0;
     json_error_t problem;
-    if (json_unpack_ex((json_t *)json, &problem, 0, "{s?I s?I s?I s?o s?s s?s s?s s?I s?I s?b s?I}", "types",
-                       &types, "since_ns", &since, "until_ns", &until, "select", &select, "group", &group,
-                       "group_label", &label, "focus", &focus, "keep", &keep, "limit", &limit, "by_total",
-                       &by_total, "step_ns", &step) < 0)
+    if (json_unpack_ex((json_t *)json, &problem, 0, "{s?I s?I s?I s?o s?s s?s s?s s?I s?I s?b s?I s?b}",
+                       "types", &types, "since_ns", &since, "until_ns", &until, "select", &select, "group",
+                       &group, "group_label", &label, "focus", &focus, "keep", &keep, "limit", &limit,
+                       "by_total", &by_total, "step_ns", &step, "focus_only", &focus_only) < 0)
         return error_set(error, "bad query: %s", problem.text);
     int grouping = find_name(grouping_names, GROUP_COUNT, group);
     if (grouping < 0 || (grouping == GROUP_LABEL && !label))
@@ -182,6 +182,7 @@ static bool read_query(Query *query, const json_t *json, GError **error)
                      .group = grouping,
                      .group_label = g_strdup(label),
                      .focus = g_strdup(focus),
+                     .focus_only = focus_only,
                      .keep = keep,
                      .limit = limit,
                      .by_total = by_total,

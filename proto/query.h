@@ -56,6 +56,8 @@ typedef struct {
     Grouping group;
     char *group_label;
     char *focus;   /* only stacks that hold a function with this name or this frame_label() */
+    /* Of each stack, only the focus, what is inlined into it, and the first frame of what those call. */
+    bool focus_only;
     uint32_t keep; /* Keep */
     /* 0 means none. A table keeps its hottest rows (with steps, the rest become one row [other]); stacks are
      * folded into [pruned] until about this many nodes are left. */

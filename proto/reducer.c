@@ -67,11 +67,30 @@ static bool is_only_machinery(const Profile *work, StackId stack)
     return stack != STACK_ROOT && (profile_leaf(work, stack)->flags & FRAME_VM);
 }
 
+static bool is_focus(Reducer *reducer, FrameId frame)
+{
+    GByteArray *frames = reducer->frame_focused;
+    while (frames->len <= frame)
+        g_byte_array_append(
+            frames, &(guint8){query_focuses_on(reducer->query, profile_frame(reducer->work, frames->len))},
+            1);
+    return frames->data[frame];
+}
+
+/* Does a stack that has been cut down for `focus_only` end in the focus's own code? */
+static bool ends_in_focus(Reducer *reducer, StackId stack)
+{
+    return stack != STACK_ROOT && (is_focus(reducer, profile_stack(reducer->work, stack)->frame) ||
+                                   profile_leaf(reducer->work, stack)->flags & FRAME_INLINED);
+}
+
 StackId reducer_push(Reducer *reducer, StackId parent, FrameId frame)
 {
     Profile *work = reducer->work;
     if (reducer->query->group >= GROUP_PROCESS && !reducer->query->focus)
         return STACK_ROOT;
+    if (reducer->query->focus_only && !is_focus(reducer, frame) && !ends_in_focus(reducer, parent))
+        return parent;
     if (!(reducer->keep & KEEP_VM_FRAMES)) {
         bool machinery = profile_frame(work, frame)->flags & FRAME_VM;
         if (machinery && parent != STACK_ROOT && !is_only_machinery(work, parent))
@@ -140,13 +159,11 @@ static int64_t step_of(const Query *query, int64_t time_ns)
 static bool holds_focus(Reducer *reducer, StackId stack)
 {
     const Profile *work = reducer->work;
-    GByteArray *frames = reducer->frame_focused, *stacks = reducer->stack_focused;
-    while (frames->len < work->frames.count)
-        g_byte_array_append(frames,
-                            &(guint8){query_focuses_on(reducer->query, profile_frame(work, frames->len))}, 1);
+    GByteArray *stacks = reducer->stack_focused;
     while (stacks->len <= stack) {
         const StackNode *node = profile_stack(work, stacks->len);
-        guint8 holds = stacks->len != STACK_ROOT && (stacks->data[node->parent] || frames->data[node->frame]);
+        guint8 holds =
+            stacks->len != STACK_ROOT && (stacks->data[node->parent] || is_focus(reducer, node->frame));
         g_byte_array_append(stacks, &holds, 1);
     }
     return stacks->data[stack];

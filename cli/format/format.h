@@ -12,6 +12,7 @@ typedef struct {
     const GArray *base_entries;
     const Coverage *base_coverage;
 bool vm_frames; /* they were asked for, and are not just kept */
+json_t *annotation; /* for format_annotation alone */
 } Report;
 
 typedef struct {
@@ -33,6 +34,7 @@ extern const Format format_json;
 extern const Format format_speedscope;
 extern const Format format_html;
 extern const Format format_svg;
+extern const Format format_annotation; /* `profctl annotate -o`; no choice of format_choose() */
 
 /* By `name` if it is given, else by the extension of `path`, else `fallback`. */
 const Format *format_choose(const char *name, const char *path, const Format *fallback, GError **error);

@@ -1,7 +1,7 @@
 #include "cli/verbs/verb.h"
 
 const Verb *const verbs[] = {
-    &verb_top,    &verb_timeline, &verb_tree,   &verb_callers,  &verb_diff,       &verb_export,
+    &verb_top,    &verb_timeline, &verb_tree,   &verb_callers,  &verb_annotate,   &verb_diff, &verb_export,
     &verb_record, &verb_ps,       &verb_status, &verb_register, &verb_unregister, NULL,
 };
 

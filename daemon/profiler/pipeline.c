@@ -1,10 +1,9 @@
 #include "daemon/profiler/pipeline.h"
 
 #include "daemon/model/clock.h"
+#include "daemon/profiler/code_heat.h"
 
 #include <string.h>
-
-#define MAX_MAPS_TEXT (16 * 1024 * 1024)
 
 static void on_drop(void *context, Process *process)
 {
@@ -50,7 +49,7 @@ static void add_listed_mapping(void *context, const MappedFile *file)
 static void read_maps(Pipeline *pipeline, Subject *subject, uint64_t time_ns)
 {
     Process *process = subject->process;
-    g_autofree char *text = target_read_proc(process->target, "maps", MAX_MAPS_TEXT, NULL);
+    g_autofree char *text = target_read_proc(process->target, "maps", MAPS_MAX_TEXT, NULL);
     if (text && !capture_foresees_replacement(pipeline->capture, process->pid))
         maps_parse(text, add_listed_mapping, subject);
     process->maps_are_whole = true;
@@ -196,6 +195,12 @@ static NamedStack name_with_user_stack(Pipeline *pipeline, Subject *subject, con
     NamedStack stack = stack_namer_name(pipeline->namer, subject, question.reader, sample, &trace);
     pipeline->counters.deferred += sample->user->end == WALK_DEFERRED;
     pipeline->counters.cut[trace.end] += stack.is_cut;
+    CodeHeat *heat = pipeline->streams[sample->head->stream].code_heat;
+    if (heat)
+        code_heat_add(heat,
+                      (CodeSite){subject, question.reader, stack_namer_machine_names(pipeline->namer),
+                                 question.moment, &trace, NULL},
+                      stack);
     return stack;
 }
 

@@ -13,6 +13,7 @@ typedef struct {
     uint64_t period_ns;
     uint64_t started_ns; /* earlier samples are a former stream's */
     bool introspect;
+    CodeHeat *code_heat; /* may be NULL */
 } PipelineStream;
 
 typedef struct {

@@ -221,7 +221,7 @@ Recording *profiler_start_recording(Profiler *profiler, const RecordingSettings 
         return NULL;
     }
     PipelineStream stream = {sink, period_of(settings->hz), clock_now_ns(CLOCK_MONOTONIC),
-                             settings->introspect};
+                             settings->introspect, settings->code_heat};
     if (!capture_start_stream(profiler->capture, index, stream.period_ns, error))
         return NULL;
     pipeline->streams[index] = stream;

@@ -9,6 +9,7 @@
 
 typedef struct Profiler Profiler;
 typedef struct Recording Recording;
+typedef struct CodeHeat CodeHeat;
 
 typedef struct {
     unsigned hz;
@@ -44,6 +45,7 @@ typedef struct {
     unsigned hz;
     bool introspect;
     bool from_exec; /* `pid` is a launcher that is about to exec: leave out what it does until then */
+    CodeHeat *code_heat; /* is shown each sample too; may be NULL */
 } RecordingSettings;
 
 /* A recording has timers of its own, so that history is sampled as if it were not there. */

@@ -41,6 +41,12 @@ struct Namer {
     void (*truncate)(Namer *namer);
 };
 
+/* The instructions of one compilation. */
+typedef struct {
+    Extent extent;
+    uint64_t identity; /* tells it from other code that has had this place */
+} RuntimeCode;
+
 struct RuntimeClass {
     const char *name; /* for `profctl ps`: "node", "java" */
     /* What to do when its frames go unnamed, such as the switch that turns its perf map on. */
@@ -65,6 +71,14 @@ struct RuntimeClass {
     /* Optional: the first instruction of the generated code at the top of `trace`, or 0. It settles
      * whether a function's first instructions have a frame yet. */
     uint64_t (*top_code_start)(Runtime *runtime, const Trace *trace);
+
+    /* Optional, as a pair, for `profctl annotate --asm`. `frame` is one of `trace`, which has just been
+     * named. The first pushes the functions at `at`, which is that frame or another instruction of its code;
+     * it is false if that is not the runtime's compiled code. The second is false if the code has gone. */
+    bool (*name_instruction)(Runtime *runtime, const Trace *trace, const struct walk_frame *frame,
+                             const struct walk_frame *at, Namer *namer);
+    bool (*locate_code)(Runtime *runtime, const Trace *trace, const struct walk_frame *frame,
+                        RuntimeCode *code);
 };
 
 /* The runtime that lives in this file, or NULL. Remembered with the file. */

@@ -1,6 +1,7 @@
 #include "daemon/server/session.h"
 
 #include "daemon/process/target.h"
+#include "daemon/profiler/code_heat.h"
 #include "daemon/service/report.h"
 #include "proto/error.h"
 
@@ -123,6 +124,9 @@ static bool answer_record_start(Session *session, const Message *request, GError
         state->config->introspect && !json_is_false(json_object_get(request->body, "introspect"));
     RecordingSettings settings = {
         .pid = origin->pid, .hz = hz, .introspect = introspect, .from_exec = from_exec};
+    const char *code_of = json_string_value(json_object_get(request->body, "code_of"));
+    code_heat_free(session->code_heat);
+    settings.code_heat = session->code_heat = code_of ? code_heat_new(origin->pid, code_of) : NULL;
     session->recorder = recorder_new(state->profiler, &settings, state->cpus, error);
     return session->recorder && reply_ok(session, NULL);
 }
@@ -149,6 +153,14 @@ static bool answer_record_stop(Session *session, const Message *request G_GNUC_U
     return true;
 }
 
+static bool answer_record_code(Session *session, const Message *request G_GNUC_UNUSED, GError **error)
+{
+    if (!session->code_heat)
+        return error_set_usage(error, "this connection is not recording a function's code");
+    profiler_flush(session->state->profiler);
+    return reply_ok(session, code_heat_report(session->code_heat));
+}
+
 /* Each replies, sees to it that a reply comes later, or fails. */
 static bool (*const answers[MESSAGE_TYPE_COUNT])(Session *, const Message *, GError **) = {
     [MESSAGE_QUERY] = answer_query,
@@ -159,6 +171,7 @@ static bool (*const answers[MESSAGE_TYPE_COUNT])(Session *, const Message *, GEr
     [MESSAGE_RECORD_START] = answer_record_start,
     [MESSAGE_RECORD_PROGRESS] = answer_record_progress,
     [MESSAGE_RECORD_STOP] = answer_record_stop,
+    [MESSAGE_RECORD_CODE] = answer_record_code,
 };
 
 static void on_request(void *context, const Message *request)
@@ -196,6 +209,7 @@ void session_free(Session *session)
     if (session->query)
         store_query_cancel(session->query);
     recorder_free(session->recorder);
+    code_heat_free(session->code_heat);
     connection_free(session->connection);
     g_free(session);
 }

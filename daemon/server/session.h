@@ -14,6 +14,7 @@ typedef struct {
     pid_t client; /* 0 if it is outside the daemon's PID namespace */
     StoreQuery *query;
     Recorder *recorder;
+    CodeHeat *code_heat; /* of the latest recording, if that asked for one */
 } Session;
 
 /* Takes `fd`, and adds a session to `all`. The session takes itself out when the client goes. */

@@ -48,6 +48,8 @@ void binary_visit_symbols(Binary *binary, Target *target, const char *const *pre
 /* The function that holds `address`, demangled; NULL if no symbol covers it. Borrowed until the next
  * sweep. `target` is where separate debug files are looked for. */
 Frame *binary_function_at(Binary *binary, Target *target, uint64_t address);
+/* The bounds of that function. */
+bool binary_function_extent(Binary *binary, uint64_t address, Extent *function);
 
 /* False if debug files have so far been looked for only on behalf of processes that had gone, this one
  * included: an address without a function may yet get one. */

@@ -43,7 +43,6 @@ bool binary_is_intact(Binary *binary);
 /* Lets go of every descriptor. */
 void binary_close(Binary *binary);
 size_t binary_index_bytes(const Binary *binary);
-bool binary_function_extent(Binary *binary, uint64_t address, Extent *function);
 
 /* Whether nothing has happened to a file between two looks at it. */
 bool file_is_unchanged(const struct stat *before, const struct stat *now);

@@ -1,5 +1,6 @@
 #include "daemon/runtimes/hotspot/hotspot.h"
 
+#include "daemon/runtimes/hotspot/instructions.h"
 #include "daemon/runtimes/hotspot/names.h"
 
 #include <string.h>
@@ -80,6 +81,18 @@ static void name_stack(Runtime *runtime, const Trace *trace, Namer *namer)
     java_names_push_stack(&((Hotspot *)runtime)->names, trace, namer);
 }
 
+static bool name_instruction(Runtime *runtime, const Trace *trace, const struct walk_frame *frame,
+                             const struct walk_frame *at, Namer *namer)
+{
+    return java_name_instruction(&((Hotspot *)runtime)->names, trace, frame, at, namer);
+}
+
+static bool locate_code(Runtime *runtime, const Trace *trace, const struct walk_frame *frame,
+                        RuntimeCode *code)
+{
+    return java_locate_code(&((Hotspot *)runtime)->jvm, trace, frame, code);
+}
+
 const RuntimeClass hotspot_class = {
     .name = "java",
     .remedy = "run it on JDK 17, 21 or 25; or start it with -XX:+PreserveFramePointer and run "
@@ -90,4 +103,6 @@ const RuntimeClass hotspot_class = {
     .destroy = destroy,
     .describe = describe,
     .name_stack = name_stack,
+    .name_instruction = name_instruction,
+    .locate_code = locate_code,
 };

@@ -95,6 +95,7 @@ static const struct {
     {"nmethod", "_compile_id", AT(nmethod.compile_id), ALL},
     {"nmethod", "_comp_level", AT(nmethod.level), ALL},
     {"nmethod", "_orig_pc_offset", AT(nmethod.original_pc), ALL},
+    {"nmethod", "_stub_offset", AT(nmethod.stubs), ALL},
     {"nmethod", "_scopes_pcs_offset", AT(nmethod.pcs), ALL},
     {"nmethod", "_metadata_offset", AT(nmethod.metadata), BEFORE_25},
     {"nmethod", "_dependencies_offset", AT(nmethod.dependencies), BEFORE_25},

@@ -32,7 +32,7 @@ typedef struct {
     } blob;
     struct {
         uint64_t size, method, compile_id, level, original_pc, deopt_handler, deopt_mh_handler;
-        uint64_t metadata, scopes, pcs, dependencies, immutable_data, immutable_size;
+        uint64_t stubs, metadata, scopes, pcs, dependencies, immutable_data, immutable_size;
     } nmethod;
     struct {
         uint64_t size, pc, scope;

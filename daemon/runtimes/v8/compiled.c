@@ -261,6 +261,14 @@ static V8Site other_site(V8Compiled *compiled, FrameTable *table)
     return v8_sites_add(&compiled->sites, 0, &frame, 1);
 }
 
+size_t v8_compiled_frames_at(V8Compiled *compiled, V8Catalog *catalog, const V8BytecodeSizes *sizes,
+                             uint32_t offset, bool is_return, Frame **frames)
+{
+    return compiled->code.kind == V8_CODE_SPARKPLUG
+               ? sparkplug_frames(compiled, catalog, sizes, offset - is_return, frames)
+               : optimized_frames(compiled, catalog, offset, is_return, frames);
+}
+
 V8Site v8_compiled_site(V8Compiled *compiled, V8Catalog *catalog, const V8BytecodeSizes *sizes,
                         uint32_t offset, bool is_return)
 {
@@ -270,10 +278,9 @@ V8Site v8_compiled_site(V8Compiled *compiled, V8Catalog *catalog, const V8Byteco
     if (v8_sites_find(&compiled->sites, offset - is_return, &site))
         return site;
     Frame *frames[V8_MAX_INLINE_DEPTH];
-    size_t count = compiled->sites.count >= MAX_SITES ? 0
-                   : compiled->code.kind == V8_CODE_SPARKPLUG
-                       ? sparkplug_frames(compiled, catalog, sizes, offset - is_return, frames)
-                       : optimized_frames(compiled, catalog, offset, is_return, frames);
+    size_t count = compiled->sites.count >= MAX_SITES
+                       ? 0
+                       : v8_compiled_frames_at(compiled, catalog, sizes, offset, is_return, frames);
     return count ? v8_sites_add(&compiled->sites, offset - is_return, frames, count)
                  : v8_function_rough_site(compiled->function, catalog->home->frames, tier_of(compiled));
 }

@@ -45,6 +45,9 @@ bool v8_compiled_refresh(V8Compiled *compiled, V8Heap *heap);
 /* `offset` counts from the code's start: where it was interrupted, or else a return address. */
 V8Site v8_compiled_site(V8Compiled *compiled, V8Catalog *catalog, const V8BytecodeSizes *sizes,
                         uint32_t offset, bool is_return);
+/* The same for JavaScript, without keeping it: up to V8_MAX_INLINE_DEPTH frames. Returns how many, or 0. */
+size_t v8_compiled_frames_at(V8Compiled *compiled, V8Catalog *catalog, const V8BytecodeSizes *sizes,
+                             uint32_t offset, bool is_return, Frame **frames);
 /* The frames, innermost first, for a position that the code records. Returns how many; 0 if it is bad. */
 size_t v8_compiled_frames(const V8Compiled *compiled, FrameTable *table, V8Position position, Frame **frames,
                           size_t limit);

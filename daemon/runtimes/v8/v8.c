@@ -1,5 +1,6 @@
 #include "daemon/runtimes/v8/v8.h"
 
+#include "daemon/runtimes/v8/instructions.h"
 #include "daemon/runtimes/v8/stack.h"
 #include "proto/error.h"
 
@@ -187,6 +188,18 @@ static uint64_t top_code_start(Runtime *runtime, const Trace *trace)
     return v8_code_find(&isolate->catalog.heap, trace->top->pc, &code) == V8_CODE_FOUND ? code.start : 0;
 }
 
+static bool name_instruction(Runtime *runtime, const Trace *trace, const struct walk_frame *frame,
+                             const struct walk_frame *at, Namer *namer)
+{
+    return v8_name_instruction(enter_isolate((Reader *)runtime, trace), frame, at, namer);
+}
+
+static bool locate_code(Runtime *runtime, const Trace *trace, const struct walk_frame *frame,
+                        RuntimeCode *code)
+{
+    return v8_locate_code(enter_isolate((Reader *)runtime, trace), frame, code);
+}
+
 static bool has_ended(Reader *reader, guint index)
 {
     V8Isolate *isolate = reader->isolates->pdata[index];
@@ -253,4 +266,6 @@ const RuntimeClass v8_class = {
     .describe = describe,
     .name_stack = name_stack,
     .top_code_start = top_code_start,
+    .name_instruction = name_instruction,
+    .locate_code = locate_code,
 };
