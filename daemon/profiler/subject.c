@@ -34,7 +34,8 @@ static struct process_key key_of(const Subject *subject)
 void subject_reset_runtime(Subject *subject)
 {
     if (subject->runtime)
-        subject->runtime_class->destroy(g_steal_pointer(&subject->runtime));
+        subject->runtime->class->destroy(subject->runtime);
+    subject->runtime = NULL;
     g_clear_pointer(&subject->runtime_problem, g_free);
     subject->runtime_state = RUNTIME_STARTING;
     subject->described = (struct walk_runtime){0};

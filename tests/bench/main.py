@@ -11,6 +11,7 @@ def some_of(names):
         if unknown := set(text.split(",")) - set(names):
             raise argparse.ArgumentTypeError(f"{', '.join(unknown)}: not among {', '.join(names)}")
         return text.split(",")
+
     return {"type": parse, "default": list(names), "metavar": "A,B", "help": f"of {', '.join(names)}"}
 
 
@@ -20,7 +21,9 @@ parser.add_argument("--workloads", **some_of(WORKLOADS))
 parser.add_argument("--peers", **some_of(PROFILERS))
 parser.add_argument("--seconds", type=int, default=60, help="the length of each run (60)")
 parser.add_argument("--rounds", type=int, default=3, help="how often each profiler takes its turn (3)")
-parser.add_argument("--sizes", type=lambda text: list(map(int, text.split(","))), default=[1, 10], metavar="1,10")
+parser.add_argument(
+    "--sizes", type=lambda text: list(map(int, text.split(","))), default=[1, 10], metavar="1,10"
+)
 options = parser.parse_args()
 options.floor = measure_floor()
 for name in options.parts:

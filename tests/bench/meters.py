@@ -13,7 +13,13 @@ from harness import wait_for
 
 MEGABYTE = 1e6
 # It finds tracepoints in debugfs, which need not be mounted, so it gets a mount of its own.
-BPFTRACE = ["unshare", "-m", "sh", "-c", 'mount -t debugfs none /sys/kernel/debug; exec bpftrace -B none -e "$0"']
+BPFTRACE = [
+    "unshare",
+    "-m",
+    "sh",
+    "-c",
+    'mount -t debugfs none /sys/kernel/debug; exec bpftrace -B none -e "$0"',
+]
 
 
 def start(*command, **options):
@@ -23,7 +29,7 @@ def start(*command, **options):
 
 
 def finish(process, interrupt=False):
-    """Waits for a process. Returns the CPU seconds and the peak bytes of it and the children it waited for."""
+    """Waits for a process. Returns the CPU seconds and peak bytes of it and its waited-for children."""
     if interrupt:
         process.send_signal(signal.SIGINT)
     _, status, usage = os.wait4(process.pid, 0)
@@ -57,18 +63,24 @@ def family_cpu(pid):
         clock = ctypes.c_int()
         ctypes.CDLL(None).clock_getcpuclockid(member, ctypes.byref(clock))
         fields = Path(f"/proc/{member}/stat").read_text().rpartition(")")[2].split()
-        total += time.clock_gettime(clock.value) + (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+        total += time.clock_gettime(clock.value) + (int(fields[13]) + int(fields[14])) / os.sysconf(
+            "SC_CLK_TCK"
+        )
     return total
 
 
 def family_peak(pid):
     """The process's peak resident bytes, plus what its live children do not share with it."""
-    private = sum(status_field(Path(f"/proc/{child}/smaps_rollup"), "Private_Dirty") for child in family(pid)[1:])
+    private = sum(
+        status_field(Path(f"/proc/{child}/smaps_rollup"), "Private_Dirty") for child in family(pid)[1:]
+    )
     return 1024 * (status_field(Path(f"/proc/{pid}/status"), "VmHWM") + private)
 
 
 def wake_ups(pid):
-    return sum(status_field(path, "voluntary_ctxt_switches") for path in Path(f"/proc/{pid}/task").glob("*/status"))
+    return sum(
+        status_field(path, "voluntary_ctxt_switches") for path in Path(f"/proc/{pid}/task").glob("*/status")
+    )
 
 
 class TickMeter:
@@ -100,7 +112,10 @@ def bare_timers(hz):
     """A cpu-clock event on each CPU that overflows, and then does nothing."""
     perf_event_open, software, attribute_size = 298, 1, 128
     attributes = struct.pack("IIQQ", software, attribute_size, 0, 10**9 // hz).ljust(attribute_size, b"\0")
-    events = [ctypes.CDLL(None).syscall(perf_event_open, attributes, -1, cpu, -1, 0) for cpu in os.sched_getaffinity(0)]
+    events = [
+        ctypes.CDLL(None).syscall(perf_event_open, attributes, -1, cpu, -1, 0)
+        for cpu in os.sched_getaffinity(0)
+    ]
     assert min(events) >= 0, "cannot open perf events"
     yield
     for event in events:

@@ -60,10 +60,15 @@ def measure_floor():
 GAPS = """
 #include <stdio.h>
 #include <time.h>
-static long now(void) { struct timespec t; clock_gettime(CLOCK_MONOTONIC, &t); return t.tv_sec * 1000000000 + t.tv_nsec; }
+static long now(void) {
+    struct timespec t;
+    clock_gettime(CLOCK_MONOTONIC, &t);
+    return t.tv_sec * 1000000000 + t.tv_nsec;
+}
 int main(void) {
     long stolen = 0, end = now() + 3000000000, last = now();
-    for (long at; (at = now()) < end; last = at) if (at - last > 500 && at - last < 100000) stolen += at - last;
+    for (long at; (at = now()) < end; last = at)
+        if (at - last > 500 && at - last < 100000) stolen += at - last;
     printf("%f", stolen / 3e9);
 }"""
 
@@ -74,8 +79,10 @@ def floor(options):
         spinner = compile_c(GAPS, folder / "gaps")
         quiet = float(run(spinner).stdout)
         with bare_timers(HZ):
-            row("The whole interrupt, as a spinning program loses it",
-                f"{(float(run(spinner).stdout) - quiet) / HZ * MICRO:.1f}")
+            row(
+                "The whole interrupt, as a spinning program loses it",
+                f"{(float(run(spinner).stdout) - quiet) / HZ * MICRO:.1f}",
+            )
     row("Of that, the callback, with the meter's own share", f"{options.floor * MICRO:.1f}")
 
 
@@ -85,33 +92,66 @@ def run_trial(options, name, profiler, hz, size):
 
 
 def cost(options):
-    table(f"Cost over {options.seconds} s at {HZ} Hz", "Workload", "Profiler", "Samples", "µs per sample",
-          "of that, in the tick", "Times profd's", "Memory, MB", "To a top, ms", "Bytes per sample", "Whole stacks")
+    table(
+        f"Cost over {options.seconds} s at {HZ} Hz",
+        "Workload",
+        "Profiler",
+        "Samples",
+        "µs per sample",
+        "of that, in the tick",
+        "Times profd's",
+        "Memory, MB",
+        "To a top, ms",
+        "Bytes per sample",
+        "Whole stacks",
+    )
     for size in options.sizes:
         for name in options.workloads:
             names = ["profd", *(peer for peer in WORKLOADS[name].peers if peer in options.peers)]
-            rounds = [{each: run_trial(options, name, PROFILERS[each], HZ, size) for each in names}
-                      for _ in range(options.rounds)]
+            rounds = [
+                {each: run_trial(options, name, PROFILERS[each], HZ, size) for each in names}
+                for _ in range(options.rounds)
+            ]
             for each in names:
+
                 def column(figure, digits=1):
                     values = [figure(costs[each], costs["profd"]) for costs in rounds]
                     return spread(values, digits) if any(values) else ""
-                row(f"{name} ×{size}", each, column(lambda c, _: c.samples, 0),
-                    column(lambda c, _: c.per_sample * MICRO), column(lambda c, _: c.in_kernel / c.samples * MICRO),
-                    column(lambda c, ours: c.per_sample / ours.per_sample), column(lambda c, _: c.memory / MEGABYTE),
-                    column(lambda c, _: c.query * MILLI, 0), column(lambda c, _: c.stored / c.samples, 0),
-                    column(lambda c, _: c.whole * 100, 2))
+
+                row(
+                    f"{name} ×{size}",
+                    each,
+                    column(lambda c, _: c.samples, 0),
+                    column(lambda c, _: c.per_sample * MICRO),
+                    column(lambda c, _: c.in_kernel / c.samples * MICRO),
+                    column(lambda c, ours: c.per_sample / ours.per_sample),
+                    column(lambda c, _: c.memory / MEGABYTE),
+                    column(lambda c, _: c.query * MILLI, 0),
+                    column(lambda c, _: c.stored / c.samples, 0),
+                    column(lambda c, _: c.whole * 100, 2),
+                )
 
 
 def default_rate(options):
-    table(f"At {DEFAULT_HZ} Hz, over {options.seconds} s with start-up", "Workload", "Busy cores",
-          "profd, % of the machine", "% of the busy time", "Memory, MB")
+    table(
+        f"At {DEFAULT_HZ} Hz, over {options.seconds} s with start-up",
+        "Workload",
+        "Busy cores",
+        "profd, % of the machine",
+        "% of the busy time",
+        "Memory, MB",
+    )
     for name in options.workloads:
         spent = run_trial(options, name, profd, DEFAULT_HZ, options.sizes[0])
         cores = spent.samples / DEFAULT_HZ / options.seconds
         share = spent.per_sample * DEFAULT_HZ * 100
-        row(name, f"{cores:.1f}", f"{share * cores / os.cpu_count():.3f}", f"{share:.3f}",
-            f"{spent.memory / MEGABYTE:.1f}")
+        row(
+            name,
+            f"{cores:.1f}",
+            f"{share * cores / os.cpu_count():.3f}",
+            f"{share:.3f}",
+            f"{spent.memory / MEGABYTE:.1f}",
+        )
 
 
 def idle(options):
@@ -121,8 +161,10 @@ def idle(options):
         time.sleep(5)
         cpu, wakes = family_cpu(daemon.pid), wake_ups(daemon.pid)
         time.sleep(options.seconds)
-        row(f"{(family_cpu(daemon.pid) - cpu) / options.seconds * 100:.4f}",
-            f"{(wake_ups(daemon.pid) - wakes) / options.seconds:.2f}")
+        row(
+            f"{(family_cpu(daemon.pid) - cpu) / options.seconds * 100:.4f}",
+            f"{(wake_ups(daemon.pid) - wakes) / options.seconds:.2f}",
+        )
 
 
 def latency(options):
@@ -130,7 +172,9 @@ def latency(options):
     launches, unknown, known = [], [], []
     spin = [NODE, "-e", "function spin() { process.kill(process.pid, 'SIGSTOP'); for (;;); } spin()"]
     for _ in range(5):
-        with running(*spin) as first, running(*spin) as second, contextlib.closing(Daemon("--hz", HZ)) as daemon:
+        with running(*spin) as first, running(*spin) as second, contextlib.closing(
+            Daemon("--hz", HZ)
+        ) as daemon:
             for process in (first, second):
                 os.waitid(os.P_PID, process.pid, os.WSTOPPED)
             began = time.perf_counter()
@@ -143,20 +187,40 @@ def latency(options):
                 delays.append(daemon.export("--pid", process.pid).where(r"^(?!.*;spin \()").total / HZ)
     with scratch() as folder:
         records = [timed(PROFCTL, "record", "--", "true", cwd=folder)[0] for _ in range(5)]
-    for what, values in (("From launch to sampling", launches), ("To name a Node process of a new binary", unknown),
-                         ("To name one of a known binary", known),
-                         ("`profctl record -- true`, with a private daemon", records)):
+    for what, values in (
+        ("From launch to sampling", launches),
+        ("To name a Node process of a new binary", unknown),
+        ("To name one of a known binary", known),
+        ("`profctl record -- true`, with a private daemon", records),
+    ):
         row(what, spread([value * MILLI for value in values], 0))
 
 
-VERBS = ["top", "top --by line", "top --by process", "tree", "callers checkSourceFile", "timeline --by function",
-         "diff --base-offset 5s --since 5s", "annotate getNodeLinks", "deopts", "gc", "ps", "status", "export",
-         *(f"export --format {name}" for name in ("pprof", "speedscope", "html", "svg"))]
+VERBS = [
+    "top",
+    "top --by line",
+    "top --by process",
+    "tree",
+    "callers checkSourceFile",
+    "timeline --by function",
+    "diff --base-offset 5s --since 5s",
+    "annotate getNodeLinks",
+    "deopts",
+    "gc",
+    "ps",
+    "status",
+    "export",
+    *(f"export --format {name}" for name in ("pprof", "speedscope", "html", "svg")),
+]
 
 
 def verbs(options):
-    table(f"Each verb over the compiler at {HZ} Hz: ms, and kB written", "profctl", f"{options.seconds // 10} s",
-          f"{options.seconds} s")
+    table(
+        f"Each verb over the compiler at {HZ} Hz: ms, and kB written",
+        "profctl",
+        f"{options.seconds // 10} s",
+        f"{options.seconds} s",
+    )
     columns = []
     for seconds in (options.seconds // 10, options.seconds):
         with scratch() as folder, contextlib.closing(Daemon("--hz", HZ)) as daemon:
@@ -167,10 +231,17 @@ def verbs(options):
                 period = [] if verb in ("ps", "status") or "--since" in verb else ["--since", "1h"]
                 with open(folder / "output", "w") as output:
                     began = time.perf_counter()
-                    finish(process := start(PROFCTL, *verb.split(), *period, stdout=output, env=daemon.environment))
+                    finish(
+                        process := start(
+                            PROFCTL, *verb.split(), *period, stdout=output, env=daemon.environment
+                        )
+                    )
                     took = time.perf_counter() - began
-                columns[-1].append(f"{took * MILLI:.0f} ms, {(folder / 'output').stat().st_size / 1e3:.0f} kB"
-                                   if process.returncode == 0 else f"exit {process.returncode}")
+                columns[-1].append(
+                    f"{took * MILLI:.0f} ms, {(folder / 'output').stat().st_size / 1e3:.0f} kB"
+                    if process.returncode == 0
+                    else f"exit {process.returncode}"
+                )
     for verb, *cells in zip(VERBS, *columns):
         row(f"`{verb}`", *cells)
 
@@ -178,6 +249,7 @@ def verbs(options):
 def rate(options):
     table("High rates, with the compiler on every core", "What", "Figure")
     with scratch() as folder, contextlib.ExitStack() as stack:
+
         def compile_on(cores):
             for _ in range(cores):
                 process = WORKLOADS["tsc"].start(folder, 1, "3600s")
@@ -203,13 +275,18 @@ def accuracy(options):
             truth = Truth(language, folder)
             if language == "java":
                 run(JAVA.with_name("javac"), truth.source)
-            command = {"js": [NODE, truth.source], "java": [JAVA, "-cp", folder, "Main"],
-                       "python": [PYTHON, truth.source]}.get(language) or [compile_c(truth.source, folder / "truth")]
+            command = {
+                "js": [NODE, truth.source],
+                "java": [JAVA, "-cp", folder, "Main"],
+                "python": [PYTHON, truth.source],
+            }.get(language) or [compile_c(truth.source, folder / "truth")]
             stacks = daemon.record(*command, 10)
             with contextlib.redirect_stdout(sys.stderr):
                 score = truth.check(stacks, max_wrong=100, min_named=0)
             row(language, score)
 
 
-PARTS = {part.__name__.replace("_", "-"): part
-         for part in (floor, cost, default_rate, idle, latency, verbs, rate, accuracy, store)}
+PARTS = {
+    part.__name__.replace("_", "-"): part
+    for part in (floor, cost, default_rate, idle, latency, verbs, rate, accuracy, store)
+}

@@ -11,11 +11,14 @@ from meters import BPFTRACE, TickMeter, await_file, family_cpu, family_peak, fin
 from workloads import Workload, wait
 
 QUERY_REPEATS = 5
+# Self and total for each function, as `profctl top` gives. Printing call graphs costs ten times as much.
+TABLE_ONLY = ["--stdio", "--children", "--call-graph", "none", "--no-inline"]
 
 
 @dataclass
 class Trial:
     """What is to be run. `floor` is the seconds that a tick's callback takes with no profiler behind it."""
+
     workload: Workload
     folder: Path
     size: int
@@ -57,27 +60,56 @@ def profd(trial):
         whole = 1 - daemon.export("--since", "1h").share(r"\[truncated\]|\[unknown\]")
         daemon.stop()
         stored = sum(path.stat().st_size for path in daemon.state.iterdir())
-    return Cost(status["samples"], trial.beyond_floor(meter), in_user, peak + status["counters"]["bpf_map_bytes"],
-                query, stored, sum(status["lost"].values()), whole)
+    return Cost(
+        status["samples"],
+        trial.beyond_floor(meter),
+        in_user,
+        peak + status["counters"]["bpf_map_bytes"],
+        query,
+        stored,
+        sum(status["lost"].values()),
+        whole,
+    )
 
 
 def perf(trial, call_graph="fp"):
     data, report = trial.folder / "perf.data", trial.folder / "report.txt"
     with TickMeter() as meter:
-        recorder = start("perf", "record", "-a", "-e", "cpu-clock:I", "-F", trial.hz, "--call-graph", call_graph,
-                         "--no-buildid", "--no-bpf-event", "-o", data)
+        recorder = start(
+            "perf",
+            "record",
+            "-a",
+            "-e",
+            "cpu-clock:I",
+            "-F",
+            trial.hz,
+            "--call-graph",
+            call_graph,
+            "--no-buildid",
+            "--no-bpf-event",
+            "-o",
+            data,
+        )
         await_file(data)
         wait(trial.start(trial.workload.perf_flags))
         recording, recorder_peak = finish(recorder, interrupt=True)
     with open(report, "w") as output:
-        wall, reporting, peak = timed("perf", "report", "--stdio", "--no-inline", "-i", data, stdout=output)
-    samples = int(re.search(r"SAMPLE events:\s*(\d+)", run("perf", "report", "--stats", "-i", data).stdout)[1])
-    return Cost(samples, trial.beyond_floor(meter), recording + reporting, max(peak, recorder_peak), wall,
-                data.stat().st_size)
+        wall, reporting, peak = timed("perf", "report", *TABLE_ONLY, "-i", data, stdout=output)
+    samples = int(
+        re.search(r"SAMPLE events:\s*(\d+)", run("perf", "report", "--stats", "-i", data).stdout)[1]
+    )
+    return Cost(
+        samples,
+        trial.beyond_floor(meter),
+        recording + reporting,
+        max(peak, recorder_peak),
+        wall,
+        data.stat().st_size,
+    )
 
 
 def bpftrace(trial):
-    script = f'profile:hz:{trial.hz} /pid/ {{ @stacks[comm, kstack, ustack] = count(); @all = count(); }}'
+    script = f"profile:hz:{trial.hz} /pid/ {{ @stacks[comm, kstack, ustack] = count(); @all = count(); }}"
     output = trial.folder / "stacks.txt"
     with TickMeter() as meter, open(output, "w") as file:
         tracer = start(*BPFTRACE, script, stdout=file)
@@ -96,8 +128,20 @@ def py_spy(trial):
     output = trial.folder / "stacks.txt"
     workload = trial.start()
     time.sleep(0.2)  # it gives up on an interpreter that is still starting
-    spy = start(RUNTIMES / "py-spy/bin/py-spy", "record", "--rate", trial.hz, "--format", "raw", "--duration",
-                max(1, trial.seconds - 1), "--output", output, "--pid", workload.pid)
+    spy = start(
+        RUNTIMES / "py-spy/bin/py-spy",
+        "record",
+        "--rate",
+        trial.hz,
+        "--format",
+        "raw",
+        "--duration",
+        max(1, trial.seconds - 1),
+        "--output",
+        output,
+        "--pid",
+        workload.pid,
+    )
     cpu, peak = finish(spy)
     wait(workload)
     return Cost(Stacks(output.read_text()).total, 0, cpu, peak)
@@ -111,7 +155,9 @@ def added_cpu(trial, flags):
 
 def cpu_prof(trial):
     output = trial.folder / "node.cpuprofile"
-    cpu = added_cpu(trial, ["--cpu-prof", f"--cpu-prof-interval={10**6 // trial.hz}", f"--cpu-prof-name={output.name}"])
+    cpu = added_cpu(
+        trial, ["--cpu-prof", f"--cpu-prof-interval={10**6 // trial.hz}", f"--cpu-prof-name={output.name}"]
+    )
     return Cost(len(json.loads(output.read_text())["samples"]), 0, cpu, stored=output.stat().st_size)
 
 
@@ -120,8 +166,17 @@ def jfr(trial):
     event = f"+jdk.ExecutionSample#enabled=true,+jdk.ExecutionSample#period={max(1, 1000 // trial.hz)}ms"
     cpu = added_cpu(trial, [f"-XX:StartFlightRecording:settings=none,{event},filename={output}"])
     summary = run(trial.workload.engine.with_name("jfr"), "summary", output).stdout
-    return Cost(int(re.search(r"jdk.ExecutionSample\s+(\d+)", summary)[1]), 0, cpu, stored=output.stat().st_size)
+    return Cost(
+        int(re.search(r"jdk.ExecutionSample\s+(\d+)", summary)[1]), 0, cpu, stored=output.stat().st_size
+    )
 
 
-PROFILERS = {"profd": profd, "perf": perf, "perf-dwarf": lambda trial: perf(trial, "dwarf"), "bpftrace": bpftrace,
-             "py-spy": py_spy, "cpu-prof": cpu_prof, "jfr": jfr}
+PROFILERS = {
+    "profd": profd,
+    "perf": perf,
+    "perf-dwarf": lambda trial: perf(trial, "dwarf"),
+    "bpftrace": bpftrace,
+    "py-spy": py_spy,
+    "cpu-prof": cpu_prof,
+    "jfr": jfr,
+}

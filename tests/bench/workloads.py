@@ -23,8 +23,16 @@ class Workload:
     peers: tuple[str, ...]
 
     def start(self, folder, size, limit, flags=()):
-        return start(self.engine, *flags, PROGRAMS / self.program, size, limit, stdout=subprocess.PIPE, cwd=folder,
-                     env={**os.environ, "NODE_NO_WARNINGS": "1"})
+        return start(
+            self.engine,
+            *flags,
+            PROGRAMS / self.program,
+            size,
+            limit,
+            stdout=subprocess.PIPE,
+            cwd=folder,
+            env={**os.environ, "NODE_NO_WARNINGS": "1"},
+        )
 
     @property
     def perf_flags(self):

@@ -216,3 +216,14 @@ def test_a_flood_of_messages_is_cut_short(daemon):
         daemon.reload()
     assert "\x1b" not in daemon.log
     assert daemon.log.count("\n") == 51 and "too many messages" in daemon.log
+
+
+def test_without_btf_it_says_what_the_kernel_lacks(public_path):
+    if os.geteuid() != 0:
+        pytest.skip("hiding the kernel's BTF needs root")
+    hide = ('for d in /sys/kernel/btf /boot /usr/lib/debug; do [ ! -d $d ] || mount -t tmpfs none $d; done;'
+            'exec "$@"')
+    done = run("unshare", "-m", "sh", "-ec", hide, "sh", PROFD, "--config", "/dev/null",
+               "--socket", public_path / "s", "--state-dir", public_path, check=False)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert "no BTF" in done.stderr and "CONFIG_DEBUG_INFO_BTF" in done.stderr

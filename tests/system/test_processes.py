@@ -38,7 +38,7 @@ def test_samples_match_cpu_time_for_three_quarters_and_a_quarter_of_a_core(start
     daemon = start_daemon("--hz", 997)
     processes = [spawn(program, share) for share in (0.75, 0.25)]
     for process in processes:
-        wait_for(lambda: os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WNOHANG), "the program to finish", 120)
+        wait_for(lambda: os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WNOHANG), "its end", 120)
     for process in processes:
         top, used = daemon.json("top", "--pid", process.pid, "--since", "5m"), cpu_seconds(process.pid)
         print(f"{top['samples']} samples for {used} s of CPU")
@@ -58,7 +58,7 @@ def test_each_sample_is_named_from_the_image_that_ran_it(recorder, tmp_path):
 
 def test_programs_that_run_for_50_ms_are_named_whole(daemon, tmp_path):
     program = burner(tmp_path, "brief")
-    run("sh", "-c", f"for i in $(seq 40); do cp {program} {program}$i; {program}$i 0.05; rm {program}$i; done")
+    run("sh", "-c", 'for i in $(seq 40); do cp "$0" "$0$i"; "$0$i" 0.05; rm "$0$i"; done', program)
     stacks = daemon.export().where(r"^brief\d+;")
     assert stacks.total > 100
     assert stacks.share(r"\[truncated\]|\[unknown\]") < 0.03

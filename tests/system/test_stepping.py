@@ -50,11 +50,12 @@ TIERS = {
 
 @pytest.mark.parametrize("tier", TIERS)
 @pytest.mark.parametrize("node", [
-    "installed", *(pytest.param(f"node-{major}", marks=pytest.mark.matrix) for major in (18, 20, 22, 24, 26))])
+    "installed", *(pytest.param(f"node-{major}", marks=pytest.mark.matrix) for major in range(18, 27, 2))])
 def test_v8_stacks_are_true_through_its_call_and_return_builtins(tmp_path, node, tier):
     flags, warm_up = TIERS[tier]
     program = need("node") if node == "installed" else runtime(node)
-    stacks = step_through("--guess", program, *PERF_FLAGS, *flags, PROGRAMS / "calls.js", warm_up, cwd=tmp_path)
+    stacks = step_through("--guess", program, *PERF_FLAGS, *flags, PROGRAMS / "calls.js", warm_up,
+                          cwd=tmp_path)
     tops = " ".join({stack[0] for stack in stacks})
     assert re.search(r"\bcallee\b", tops) and "CallVarargs" in tops
     if tier == "ignition":

@@ -150,7 +150,7 @@ def test_threads_are_unwound_to_their_start_and_outlive_the_first(recorder, tmp_
 
 def test_a_huge_frame_does_not_hide_its_callers(recorder, tmp_path):
     stacks = record_c(recorder, tmp_path, """
-        FN void huge(void) { volatile char untouched[1 << 20]; untouched[0] = 1; spin(0.5); sink += untouched[0]; }
+        FN void huge(void) { volatile char big[1 << 20]; big[0] = 1; spin(0.5); sink += big[0]; }
         int main(void) { huge(); }""").where(";huge;spin;leaf$")
     assert stacks.share(";_start;.*;main;huge;") > 0.9
 
