@@ -4,6 +4,10 @@
 #include "proto/sample_type.h"
 
 #define NO_FRAME UINT32_MAX
+/* A week can hold millions of processes. Past this many, a table lists a new one only if it has a sample for
+ * each PROCESSES_PER_SAMPLE that the table is over; the others share the PID 0 of their program. */
+#define MANY_PROCESSES 200000
+#define PROCESSES_PER_SAMPLE 100
 
 typedef struct {
     StoredFrame stored; /* the key */
@@ -14,10 +18,13 @@ struct Scan {
     const Query *query;
     Part part;
     bool needs_pids;
+    bool shows_pids; /* or threads */
     NameReader *names;
     Reducer *reducer;
-    InternTable frames; /* KnownFrame */
+    InternTable frames;    /* KnownFrame */
+    InternTable processes; /* SeriesKey */
     bool estimated;
+    bool crowded;
 
     /* Functions are summed here first, so that only those in the answer have their names read. */
     InternTable functions; /* FunctionSum */
@@ -29,6 +36,8 @@ struct Scan {
     Buffer frame_ids; /* FrameId, by the blob's numbers */
     Buffer path;      /* StackId, by depth */
     Entry entry;
+    Tags program;      /* series come by program, so these serve a run of them */
+    NameId program_id; /* 0 if they are not set */
 };
 
 Part scan_part(const Query *query)
@@ -59,7 +68,10 @@ Scan *scan_new(const Query *query, NameReader *names)
     Scan *scan = g_new(Scan, 1);
     *scan = (Scan){
         .query = query, .names = names, .part = scan_part(query), .needs_pids = scan_needs_pids(query)};
+    scan->shows_pids =
+        scan->needs_pids || (query->group == GROUP_STACK && query->keep & (KEEP_ORIGIN | KEEP_THREAD));
     scan->reducer = reducer_new(query);
+    intern_init(&scan->processes, sizeof(SeriesKey), sizeof(SeriesKey));
     init_frames(scan);
     init_functions(scan);
     return scan;
@@ -70,6 +82,7 @@ void scan_free(Scan *scan)
     if (!scan)
         return;
     reducer_free(scan->reducer);
+    intern_clear(&scan->processes);
     intern_clear(&scan->frames);
     intern_clear(&scan->functions);
     buffer_clear(&scan->frame_ids);
@@ -181,10 +194,33 @@ static void add_pruned(Scan *scan, Amount amount)
     reducer_add(scan->reducer, &scan->entry);
 }
 
-static TagsId find_tags(Scan *scan, const SeriesKey *key)
+static bool has_room_for(Scan *scan, const Series *series)
 {
-    Tags tags = name_reader_program(scan->names, key->program);
+    SeriesKey key = {.program = series->key.program, .pid = series->key.pid};
+    key.tid = scan->query->group == GROUP_THREAD ? series->key.tid : 0;
+    uint32_t count = scan->processes.count;
+    if (count < MANY_PROCESSES + series->amount.count * PROCESSES_PER_SAMPLE)
+        intern(&scan->processes, &key);
+    else if (intern_find(&scan->processes, &key) >= count)
+        return false;
+    return true;
+}
+
+static TagsId find_tags(Scan *scan, const Series *series)
+{
+    const SeriesKey *key = &series->key;
+    if (!key->program || key->program != scan->program_id)
+        scan->program = name_reader_program(scan->names, scan->program_id = key->program);
+    else if (!scan->shows_pids)
+        return scan->entry.tags;
+    Tags tags = scan->program;
     tags.pid = MAX(key->pid, 0);
+    if (!query_selects(scan->query, &tags))
+        return TAGS_REJECTED;
+    if (scan->needs_pids && scan->part == PART_TOTALS && !has_room_for(scan, series)) {
+        scan->crowded = true;
+        return reducer_tags(scan->reducer, &scan->program);
+    }
     tags.tid = key->tid;
     tags.thread = name_reader_text(scan->names, key->thread);
     return reducer_tags(scan->reducer, &tags);
@@ -197,7 +233,7 @@ static bool scan_series(Scan *scan, const Series *series, int64_t time_ns)
     if ((!wanted && key->type != SAMPLE_CPU) ||
         (scan->needs_pids ? key->pid == PID_POOL : !series_own_amount(series).count))
         return false;
-    scan->entry = (Entry){.tags = find_tags(scan, key), .time_ns = time_ns, .type = key->type};
+    scan->entry = (Entry){.tags = find_tags(scan, series), .time_ns = time_ns, .type = key->type};
     if (scan->entry.tags == TAGS_REJECTED)
         return false;
     if (!wanted) { /* the header tells the CPU time of the selection all the same */
@@ -227,6 +263,7 @@ bool scan_blob(Scan *scan, const Blob *blob, int64_t time_ns)
     scan->functions_time_ns = time_ns;
 
     scan->blob = blob;
+    scan->program_id = 0;
     size_t size = blob->frames->len * sizeof(FrameId);
     memset(buffer_reserve(&scan->frame_ids, size), 0xff, size); /* NO_FRAME */
     bool selected = false;
@@ -245,5 +282,8 @@ Profile *scan_finish(Scan *scan)
     Profile *profile = reducer_finish(scan->reducer);
     if (scan->estimated)
         profile_add_note(profile, "Events came too fast to record each one: the figures are estimates.");
+    if (scan->crowded)
+        profile_add_note(profile,
+                         "The period has too many processes to list: small ones were put under PID 0.");
     return profile;
 }

@@ -30,7 +30,7 @@ static const unsigned shares[PART_COUNT][LEVEL_COUNT] = {
 };
 
 /* The coarsest windows are folded in place: all of them once, then all a second time, and so on. Stacks halve
- * at each of their folds, and have none left before the first of these. */
+ * at each of their folds, as their share demands; the table is the last resort before a period is dropped. */
 #define STACK_FOLDS 8
 static const Merging last_folds[] = {
     {.part = PART_FUNCTIONS, .pool_all = true},

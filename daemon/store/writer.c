@@ -11,7 +11,7 @@
 #define WAITING_MAX_BYTES (48U << 20)
 #define UNSAVED_MAX_BYTES (8U << 20)
 /* After a batch, so many steps may come before waiting jobs while the store is over its size. */
-#define URGENT_STEPS 32
+#define URGENT_STEPS 4
 
 typedef struct Job Job;
 struct Job {

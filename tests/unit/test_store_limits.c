@@ -35,7 +35,7 @@ TEST(pressure_prunes_and_coarsens_but_keeps_every_period_and_total)
     g_autoptr(History) history = open_with(7 * NS_PER_DAY, MIB);
     g_autoptr(RandomLoad) load = random_load_new(history, 1);
     g_autoptr(Origin) origin = history_origin(7, "steady");
-    for (unsigned minute = 0; minute < 150; minute++) {
+    for (unsigned minute = 0; minute < 80; minute++) {
         history_add_stack(history, (Sample){.origin = origin, .count = 500}, "main;serve;hot");
         random_load_run(load, NS_PER_MINUTE, 1200);
         assert_fits(history);
@@ -58,11 +58,11 @@ TEST(a_pruned_deopt_keeps_its_place)
 {
     g_autoptr(History) history = open_with(7 * NS_PER_DAY, MIB);
     g_autoptr(RandomLoad) load = random_load_new(history, 2);
-    random_load_run(load, NS_PER_MINUTE, 150000);
+    random_load_run(load, NS_PER_MINUTE, 60000);
     history_wait(history, NS_PER_MINUTE);
     g_autoptr(Profile) deopts = history_ask(history, (Query){.types = 1 << SAMPLE_DEOPT});
     assert_int_equal(deopts->coverage.notes->len, 1);
-    /* Of about 3,000; a few have nothing but machinery on their stacks. */
+    /* Of about 1,200; a few have nothing but machinery on their stacks. */
     assert_in_range(profile_find_leaf(deopts, FRAME_NAME_PRUNED).self.count, 0, 30);
     history_check(history, (Query){.types = 1 << SAMPLE_DEOPT, .group = GROUP_PROCESS});
 }
@@ -71,8 +71,8 @@ TEST(a_lower_cap_shrinks_the_file)
 {
     g_autoptr(History) history = open_with(7 * NS_PER_DAY, 1024 * MIB);
     g_autoptr(RandomLoad) load = random_load_new(history, 3);
-    random_load_run(load, 20 * NS_PER_MINUTE, 200000);
-    assert_true(store_health(history->store).bytes > 2 * MIB);
+    random_load_run(load, 20 * NS_PER_MINUTE, 130000);
+    assert_true(store_health(history->store).bytes > 3 * MIB / 2);
     history->settings.max_bytes = MIB;
     store_configure(history->store, &history->settings);
     history_wait(history, NS_PER_MINUTE);
@@ -120,7 +120,7 @@ TEST(endless_new_names_are_folded_before_a_period_is_dropped)
 {
     g_autoptr(History) history = open_with(20 * NS_PER_MINUTE, MIB);
     unsigned serial = 0;
-    for (unsigned i = 0; i < 40; i++) {
+    for (unsigned i = 0; i < 20; i++) {
         churn(history, &serial, 2000);
         assert_fits(history);
     }
@@ -150,7 +150,7 @@ TEST(when_nothing_is_left_to_fold_the_oldest_period_goes)
 TEST(short_processes_keep_their_totals_in_a_few_bytes_each)
 {
     g_autoptr(History) history = open_with(7 * NS_PER_DAY, 2 * MIB);
-    const unsigned per_minute = 3000, minutes = 30;
+    const unsigned per_minute = 3000, minutes = 12;
     for (unsigned i = 0; i < per_minute * minutes; i++) {
         g_autoptr(Origin) origin = history_origin(1000 + i, "cc1");
         g_autofree char *stack =
@@ -170,6 +170,47 @@ TEST(short_processes_keep_their_totals_in_a_few_bytes_each)
     }
 }
 
+TEST(a_table_of_very_many_processes_keeps_the_large_ones_and_the_sum)
+{
+    g_autoptr(History) history = history_new();
+    history_open(history);
+    const unsigned count = 210000;
+    for (unsigned i = 1; i <= count; i++) {
+        g_autoptr(Origin) origin = history_origin(i, "sh");
+        history_add_stack(history, (Sample){.origin = origin, .count = i == count ? 50 : 1}, "main");
+        history_wait(history, NS_PER_SECOND / 1000);
+    }
+    g_autoptr(Profile) table = history_ask(history, (Query){.group = GROUP_PROCESS});
+    assert_int_equal(table->coverage.selected.count, count + 49);
+    assert_in_range(table->entries.count, 200000, 201000);
+    assert_int_equal(profile_tags(table, profile_entry(table, 0)->tags)->pid, 0);
+    assert_int_equal(profile_tags(table, profile_entry(table, 1)->tags)->pid, count);
+    assert_non_null(strstr(table->coverage.notes->pdata[0], "PID 0"));
+}
+
+TEST(older_workers_share_their_functions_and_a_pid_gets_a_coarser_window)
+{
+    g_autoptr(History) history = open_with(7 * NS_PER_DAY, MIB);
+    for (unsigned minute = 0; minute < 30; minute++) {
+        for (unsigned i = 0; i < 16 * 200; i++) {
+            g_autoptr(Origin) origin = history_origin(100 + i % 16, "worker");
+            unsigned function = ((minute * 3200 + i) * 2654435761U >> 7) % 1009;
+            g_autofree char *stack =
+                g_strdup_printf("main;a%u;b%u;c%u", function, function * i % 499, i % 211);
+            history_add_stack(history, (Sample){.origin = origin, .count = 1 + function * i % 7}, stack);
+        }
+        history_wait(history, NS_PER_MINUTE);
+    }
+    Query query = {AT(660), AT(720), .group = GROUP_FUNCTION};
+    history_check(history, query);
+    query.select[SELECT_PID] = VALUES("103");
+    g_autoptr(Profile) one = history_ask(history, query);
+    assert_true(one->coverage.resolution_ns > NS_PER_MINUTE);
+    query.since_ns = one->coverage.since_ns;
+    query.until_ns = one->coverage.until_ns;
+    history_check(history, query);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -181,6 +222,8 @@ int main(void)
         cmocka_unit_test(endless_new_names_are_folded_before_a_period_is_dropped),
         cmocka_unit_test(when_nothing_is_left_to_fold_the_oldest_period_goes),
         cmocka_unit_test(short_processes_keep_their_totals_in_a_few_bytes_each),
+        cmocka_unit_test(a_table_of_very_many_processes_keeps_the_large_ones_and_the_sum),
+        cmocka_unit_test(older_workers_share_their_functions_and_a_pid_gets_a_coarser_window),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

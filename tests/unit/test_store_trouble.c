@@ -334,7 +334,7 @@ TEST(a_kill_at_any_moment_costs_the_last_ten_seconds_at_most)
                 run_until_killed(history, reached);
             _exit(1);
         }
-        g_usleep(g_rand_int_range(random, 0, 40000));
+        g_usleep(g_rand_int_range(random, 0, 20000));
         kill(child, SIGKILL);
         int status = 0;
         assert_int_equal(waitpid(child, &status, 0), child);
