@@ -99,8 +99,8 @@ int main(int argc, char **argv)
     pipeline_init(&replay.pipeline, capture, frame_table_new());
     replay.pipeline.world.introspect = true;
     replay.pipeline.is_registered = everyone;
-    replay.pipeline.streams[ABI_STREAM_HISTORY] =
-        (PipelineStream){{store_sample, NULL, &replay}, CLOCK_SECOND / HZ, 0, true};
+    replay.pipeline.streams[ABI_STREAM_HISTORY] = (PipelineStream){
+        .sink = {store_sample, NULL, &replay}, .period_ns = CLOCK_SECOND / HZ, .introspect = true};
     insist(capture_start_stream(capture, ABI_STREAM_HISTORY, CLOCK_SECOND / HZ, &error), &error);
     for (int64_t end_ns = clock_now_ns(CLOCK_MONOTONIC) + strtol(argv[1], NULL, 10) * CLOCK_SECOND;
          clock_now_ns(CLOCK_MONOTONIC) < end_ns; store_tick(store, clock_now_ns(CLOCK_REALTIME)))
