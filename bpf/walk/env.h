@@ -25,7 +25,9 @@
     }                                                                                                        \
     static __attribute__((unused)) long name##_turn(__u32 index __attribute__((unused)), struct walk **w)    \
     {                                                                                                        \
-        return name##_body(*w) != 0;                                                                         \
+        long stop = name##_body(*w);                                                                         \
+        WALK_OPAQUE(stop); /* the verifier must see that this is 0 or 1, even where the compiler knows it */ \
+        return stop != 0;                                                                                    \
     }                                                                                                        \
     WALK_INLINE int name##_body(struct walk *w)
 
