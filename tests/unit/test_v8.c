@@ -289,6 +289,43 @@ TEST(a_process_that_has_used_up_its_budget_is_not_read_until_the_next_second)
     assert_true(memory_read(&budget.memory, FAKE_V8_BASE, &word, sizeof word));
 }
 
+TEST(cached_blocks_serve_only_samples_that_are_older_than_they_are)
+{
+    g_autoptr(FakeV8) v8 = fake_v8_new();
+    g_autofree V8BlockCache *blocks = g_new0(V8BlockCache, 1);
+    V8Heap *heap = &v8->isolate->catalog.heap;
+    v8->used = 3 * V8_BLOCK_SIZE - 24;
+    uint64_t string = fake_v8_string(v8, "across two blocks");
+    const struct {
+        uint64_t time_ns;
+        uint32_t epoch;
+        const char *seen;
+    } samples[] = {{1, 0, "0cross two blocks"},
+                   {2, 0, "0cross two blocks"},
+                   {3, 1, "2cross two blocks"},
+                   {INT64_MAX, 1, "3cross two blocks"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(samples); i++) {
+        fake_v8_set(v8, string, 16, '0' + i, 1);
+        fake_v8_set_epoch(v8, samples[i].epoch);
+        v8_heap_epoch(heap);
+        v8_heap_start_caching(heap, blocks, samples[i].time_ns);
+        assert_text(v8, string, 0, 100, samples[i].seen);
+        v8_heap_stop_caching(heap);
+    }
+}
+
+TEST(lines_end_at_each_of_javascript_s_terminators_and_at_nothing_else)
+{
+    g_autoptr(FakeV8) v8 = fake_v8_new();
+    /* In UTF-16, U+010A and U+0A05 each hold a line feed's byte. All have 16 units, and end on line 3. */
+    const char *sources[] = {"a\r\nbbbbbbbbbb\r\nc", "a\rbbbbbbbbbbbb\nc", "\u010a\u0a05\nbbbbbbbbbbb\nc",
+                             "a\u2028bbbbbbbbbbbb\u2029c"};
+    for (size_t i = 0; i < G_N_ELEMENTS(sources); i++) {
+        uint64_t function = fake_v8_function(v8, fake_v8_script(v8, "s", sources[i]), "c", 15);
+        assert_site(interpreted(v8, 0, fake_v8_clues(v8, function, 0)), "c@s:3~ ignition");
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -309,6 +346,8 @@ int main(void)
         cmocka_unit_test(sparkplug_s_code_takes_its_function_from_the_frame),
         cmocka_unit_test(maglev_s_code_without_positions_is_named_from_its_deoptimisation_points),
         cmocka_unit_test(the_caches_stay_small_while_scripts_come_and_go),
+        cmocka_unit_test(cached_blocks_serve_only_samples_that_are_older_than_they_are),
+        cmocka_unit_test(lines_end_at_each_of_javascript_s_terminators_and_at_nothing_else),
         cmocka_unit_test(a_process_that_has_used_up_its_budget_is_not_read_until_the_next_second),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -20,7 +20,13 @@ enum {
 
     NAME_SEARCH = 96, /* how far before its parameters a function's name is looked for */
     MAX_PATIENCE = 64,
+
+    TIER_BITS = 3,
+    FLAG_BITS = 4,
 };
+
+/* Sets a frame's key among a function's sites apart from any bytecode offset. */
+#define FRAME_KEY (1U << 31)
 
 static const char *const tier_names[] = {
     [V8_TIER_IGNITION] = "ignition",
@@ -259,35 +265,34 @@ static char *apply_map(const V8Function *function, int32_t offset, FrameInfo *in
     return original;
 }
 
-Frame *v8_function_frame(const V8Function *function, FrameTable *frames, V8Tier tier, int32_t offset,
-                         uint8_t flags)
+Frame *v8_function_frame(V8Function *function, FrameTable *frames, V8Tier tier, int32_t offset, uint8_t flags)
 {
     const V8Script *script = function->script;
+    if (!function->start_line)
+        function->start_line = v8_script_line(script, function->start, 0);
     FrameInfo info = {.name = function->name,
                       .file = script->file,
                       .tier = tier_names[tier],
-                      .start_line = v8_script_line(script, function->start),
-                      .line = v8_script_line(script, offset),
+                      .start_line = function->start_line,
+                      .line = v8_script_line(script, offset, function->start_line),
                       .kind = FRAME_SCRIPT,
                       .flags = flags};
-    char *original = script->map ? apply_map(function, offset, &info) : NULL;
+    g_autofree char *original G_GNUC_UNUSED = script->map ? apply_map(function, offset, &info) : NULL;
     if (!info.line) {
         info.line = info.start_line;
         info.flags |= FRAME_APPROXIMATE;
     }
+    /* Many instructions share a line, and interning hashes three strings. */
+    V8Site site;
+    uint32_t key = FRAME_KEY | (info.line << TIER_BITS | tier) << FLAG_BITS | info.flags;
+    if (v8_sites_find(&function->sites, key, &site) && site.one->info.line == info.line)
+        return site.one;
     Frame *frame = frame_table_intern(frames, &info);
-    g_free(original);
-    return frame;
+    return v8_sites_add(&function->sites, key, &frame, 1).one;
 }
 
 V8Site v8_function_rough_site(V8Function *function, FrameTable *frames, V8Tier tier)
 {
-    V8Site site;
-    uint32_t key = UINT32_MAX - tier;
-    if (!v8_sites_find(&function->sites, key, &site)) {
-        Frame *frame = v8_function_frame(function, frames, tier, V8_NO_OFFSET, 0);
-        site = v8_sites_add(&function->sites, key, &frame, 1);
-    }
-    site.rough = true;
-    return site;
+    return (V8Site){
+        .count = 1, .rough = true, .one = v8_function_frame(function, frames, tier, V8_NO_OFFSET, 0)};
 }

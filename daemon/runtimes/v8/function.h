@@ -19,17 +19,18 @@ typedef struct {
     uint64_t identity; /* script id << 32 | function literal id: unique in the isolate, for good */
     uint64_t shared;   /* where its SharedFunctionInfo was last seen */
     V8Script *script;
-    char *name;       /* in the code that runs */
-    int32_t start;    /* offsets in the script: of its parameters, */
-    int32_t name_at;  /* and of its name, if a source map may need it; else V8_NO_OFFSET */
-    uint32_t read_in; /* the epoch in which all this was read */
+    char *name;          /* in the code that runs */
+    int32_t start;       /* offsets in the script: of its parameters, */
+    int32_t name_at;     /* and of its name, if a source map may need it; else V8_NO_OFFSET */
+    uint32_t start_line; /* in the code that runs; 0 until known */
+    uint32_t read_in;    /* the epoch in which all this was read */
 
     /* V8 makes this table only when it needs it: to optimise the function, or for a stack trace. */
     GBytes *positions;
     uint32_t bytecode_length;
     uint32_t misses;
 
-    V8Sites sites;
+    V8Sites sites; /* by bytecode offset; and each of its frames, by line, tier and flags */
     uint32_t references;
     bool used;
 } V8Function;
@@ -55,7 +56,7 @@ bool v8_function_has_positions(V8Function *function, V8Heap *heap);
 int32_t v8_function_source_offset(V8Function *function, V8Heap *heap, int32_t bytecode_offset);
 
 /* The function running at an offset in its script; without one, at its first line, marked approximate. */
-Frame *v8_function_frame(const V8Function *function, FrameTable *frames, V8Tier tier, int32_t offset,
+Frame *v8_function_frame(V8Function *function, FrameTable *frames, V8Tier tier, int32_t offset,
                          uint8_t flags);
 /* The site for that last case. */
 V8Site v8_function_rough_site(V8Function *function, FrameTable *frames, V8Tier tier);

@@ -93,6 +93,25 @@ GBytes *v8_heap_bytes(V8Heap *heap, uint64_t array, uint32_t offset)
     return g_bytes_new_take(g_steal_pointer(&data), size);
 }
 
+void v8_heap_start_caching(V8Heap *heap, V8BlockCache *blocks, uint64_t time_ns)
+{
+    v8_block_cache_begin(blocks, heap->memory, heap->address + heap->epoch, time_ns);
+    heap->blocks = blocks;
+    heap->memory = &blocks->memory;
+}
+
+void v8_heap_stop_caching(V8Heap *heap)
+{
+    heap->memory = heap->blocks->source;
+    heap->blocks = NULL;
+}
+
+void v8_heap_look_again(V8Heap *heap)
+{
+    if (heap->blocks)
+        v8_block_cache_empty(heap->blocks);
+}
+
 typedef struct {
     uint32_t state, full_count, count;
 } Counters;
@@ -100,7 +119,8 @@ typedef struct {
 static bool read_counters(V8Heap *heap, Counters *counters)
 {
     uint32_t fields[V8_STATE_TO_COUNT_MAX / sizeof(uint32_t) + 2];
-    if (!memory_read(heap->memory, heap->address + heap->layout->heap_state, fields, sizeof fields))
+    const Memory *live = heap->blocks ? heap->blocks->source : heap->memory;
+    if (!memory_read(live, heap->address + heap->layout->heap_state, fields, sizeof fields))
         return false;
     size_t full = (heap->layout->heap_full_count - heap->layout->heap_state) / sizeof(uint32_t);
     *counters = (Counters){.state = fields[0], .full_count = fields[full], .count = fields[full + 1]};
@@ -110,8 +130,11 @@ static bool read_counters(V8Heap *heap, Counters *counters)
 uint64_t v8_heap_epoch(V8Heap *heap)
 {
     Counters counters;
+    uint64_t before = heap->epoch;
     heap->epoch =
         read_counters(heap, &counters) ? v8_epoch_of(counters.state, counters.full_count) : V8_NO_EPOCH;
+    if (heap->epoch != before)
+        v8_heap_look_again(heap);
     return heap->epoch;
 }
 

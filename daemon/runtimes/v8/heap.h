@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/process/cursor.h"
+#include "daemon/runtimes/v8/block_cache.h"
 #include "daemon/runtimes/v8/budget.h"
 #include "daemon/runtimes/v8/layout.h"
 
@@ -15,6 +16,7 @@
 typedef struct {
     const Memory *memory;
     V8Budget *budget;
+    V8BlockCache *blocks; /* if set, `memory` is its own */
     const V8Layout *layout;
     uint64_t address;              /* of V8's own Heap */
     uint64_t epoch;                /* as last read */
@@ -50,6 +52,12 @@ uint64_t v8_heap_field(V8Heap *heap, uint64_t tagged, uint64_t offset);
 uint64_t v8_heap_element(V8Heap *heap, const V8Object *array, int64_t index);
 /* The content of an array whose length counts bytes from `offset`; NULL if it is empty or unreadable. */
 GBytes *v8_heap_bytes(V8Heap *heap, uint64_t array, uint32_t offset);
+
+/* Has objects read through `blocks`, as they were at `time_ns` or later, until v8_heap_stop_caching. */
+void v8_heap_start_caching(V8Heap *heap, V8BlockCache *blocks, uint64_t time_ns);
+void v8_heap_stop_caching(V8Heap *heap);
+/* The next reads will show the objects as they are now. */
+void v8_heap_look_again(V8Heap *heap);
 
 /* The epoch now, with V8_EPOCH_ENDING; V8_NO_EPOCH if the process has gone. */
 uint64_t v8_heap_epoch(V8Heap *heap);

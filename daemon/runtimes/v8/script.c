@@ -7,6 +7,7 @@ enum {
     MAX_LINES = 2 << 20,
     ATTEMPTS = 256, /* one a sample */
     UNITS_PER_ATTEMPT = 64 << 10,
+    NEAR_LINES = 64,
     LINE_SEPARATOR = 0x2028,
     PARAGRAPH_SEPARATOR = 0x2029,
 };
@@ -31,24 +32,41 @@ static void add_line(LineScan *scan, uint32_t start)
         g_array_append_val(scan->starts, start);
 }
 
+static void add_terminator(LineScan *scan, uint16_t unit, uint32_t offset)
+{
+    if (unit == '\n' && scan->after_return == offset)
+        g_array_index(scan->starts, uint32_t, scan->starts->len - 1)++;
+    else if (unit == '\n' || unit == '\r' || unit == LINE_SEPARATOR || unit == PARAGRAPH_SEPARATOR)
+        add_line(scan, offset + 1);
+    if (unit == '\r')
+        scan->after_return = offset + 1;
+}
+
+static bool has_separator(const uint16_t *units, size_t count)
+{
+    typedef uint16_t Units __attribute__((vector_size(16), aligned(2), may_alias));
+    Units found = {0};
+    size_t i = 0, lanes = sizeof found / sizeof *units;
+    for (; i + lanes <= count; i += lanes)
+        found |= (Units)((*(const Units *)(units + i) | 1) == PARAGRAPH_SEPARATOR);
+    return i < count || memcmp(&found, &(Units){0}, sizeof found) != 0;
+}
+
+/* Sources run to many megabytes, nearly always with line feeds alone: those are found at memchr's speed. */
 static void scan_lines(void *context, const void *units, size_t count, bool wide)
 {
     LineScan *scan = context;
-    if (!wide && scan->after_return != scan->offset && !memchr(units, '\r', count)) {
-        for (const char *at = units, *end = at + count; (at = memchr(at, '\n', end - at));)
-            add_line(scan, scan->offset + (++at - (const char *)units));
-        scan->offset += count;
-        return;
+    size_t size = count << wide;
+    if (memchr(units, '\r', size) || (wide && has_separator(units, count))) {
+        for (size_t i = 0; i < count; i++)
+            add_terminator(scan, v8_text_unit(units, i, wide), scan->offset + i);
+    } else {
+        for (const char *start = units, *at = start; (at = memchr(at, '\n', start + size - at)); at++)
+            if (((at - start) & wide) == 0)
+                add_terminator(scan, v8_text_unit(units, (at - start) >> wide, wide),
+                               scan->offset + ((at - start) >> wide));
     }
-    for (size_t i = 0; i < count; i++, scan->offset++) {
-        uint16_t unit = v8_text_unit(units, i, wide);
-        if (unit == '\n' && scan->after_return == scan->offset)
-            g_array_index(scan->starts, uint32_t, scan->starts->len - 1)++;
-        else if (unit == '\n' || unit == '\r' || unit == LINE_SEPARATOR || unit == PARAGRAPH_SEPARATOR)
-            add_line(scan, scan->offset + 1);
-        if (unit == '\r')
-            scan->after_return = scan->offset + 1;
-    }
+    scan->offset += count;
 }
 
 /* V8 has such a table only for scripts that something has asked it about. A long read that fails, or a
@@ -112,6 +130,7 @@ static MapLoad *start_map(const V8Script *script, V8Heap *heap, const V8Object *
 
 static bool read_again(const V8Script *script, V8Heap *heap, V8Object *object)
 {
+    v8_heap_look_again(heap);
     return v8_object_read(heap, script->object, object) == heap->layout->type_script &&
            v8_smi(v8_object_word(object, V8_SCRIPT_ID)) == script->id;
 }
@@ -152,8 +171,9 @@ bool v8_script_settle(V8Script *script, V8Heap *heap, V8MapSource maps)
 V8Script *v8_script_new(V8Heap *heap, const V8Object *object, V8MapSource maps)
 {
     /* The name may be young too, in any of its parts; two readings that agree are right. */
-    g_autofree char *file = read_file_name(heap, object->tagged),
-                    *again = read_file_name(heap, object->tagged);
+    g_autofree char *file = read_file_name(heap, object->tagged);
+    v8_heap_look_again(heap);
+    g_autofree char *again = read_file_name(heap, object->tagged);
     if (!file || g_strcmp0(file, again) != 0)
         return NULL;
     V8Script *script = g_new(V8Script, 1);
@@ -181,26 +201,30 @@ size_t v8_script_size(const V8Script *script)
     return sizeof *script + strlen(script->file) + script->line_count * sizeof(uint32_t);
 }
 
-static uint32_t line_index(const V8Script *script, uint32_t offset)
+/* A function's lines mostly lie just after its first, and a search of the whole table is all cache misses. */
+static uint32_t line_index(const V8Script *script, uint32_t offset, uint64_t near)
 {
-    uint32_t index = 0;
-    for (uint32_t count = script->line_count; count > 1; count -= count / 2)
+    bool is_near = near < script->line_count && near + NEAR_LINES < script->line_count &&
+                   script->line_starts[near] <= offset && offset < script->line_starts[near + NEAR_LINES];
+    uint32_t index = is_near ? near : 0;
+    for (uint32_t count = is_near ? NEAR_LINES : script->line_count; count > 1; count -= count / 2)
         if (script->line_starts[index + count / 2] <= offset)
             index += count / 2;
     return index;
 }
 
-uint32_t v8_script_line(const V8Script *script, int32_t offset)
+uint32_t v8_script_line(const V8Script *script, int32_t offset, uint32_t near)
 {
     if (!script->line_starts || offset < 0)
         return 0;
-    return MAX((int64_t)line_index(script, offset) + script->line_offset + 1, 1);
+    int64_t first = (int64_t)script->line_offset + 1;
+    return MAX(line_index(script, offset, near - first) + first, 1);
 }
 
 bool v8_script_original(const V8Script *script, int32_t offset, SourceMapPlace *place)
 {
     if (!script->map || offset < 0)
         return false;
-    uint32_t line = line_index(script, offset);
+    uint32_t line = line_index(script, offset, 0);
     return source_map_find(script->map, line, offset - script->line_starts[line], place);
 }

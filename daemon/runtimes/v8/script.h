@@ -39,7 +39,7 @@ size_t v8_script_size(const V8Script *script);
  * has been parsed. True if that changed what the script answers. */
 bool v8_script_settle(V8Script *script, V8Heap *heap, V8MapSource maps);
 
-/* The line, from 1, of an offset in the code that runs; 0 if unknown. */
-uint32_t v8_script_line(const V8Script *script, int32_t offset);
+/* The line, from 1, of an offset in the code that runs; 0 if unknown. `near` is an earlier answer, or 0. */
+uint32_t v8_script_line(const V8Script *script, int32_t offset, uint32_t near);
 /* Where that code came from; false if no source map says. */
 bool v8_script_original(const V8Script *script, int32_t offset, SourceMapPlace *place);

@@ -61,6 +61,6 @@ void v8_sites_clear(V8Sites *sites)
 
 size_t v8_sites_size(const V8Sites *sites)
 {
-    /* Neighbouring sites mostly share their frames. */
+    /* About one site in three is the first to hold its frame. */
     return sites->count * (sizeof(V8Site) + sizeof(Frame) / 2) + sites->frame_count * sizeof(Frame *);
 }

@@ -20,6 +20,7 @@ typedef struct {
     GError *problem;
     V8Builtins *builtins;
     MapLoader *maps;
+    V8BlockCache blocks;
 } Build;
 
 typedef struct {
@@ -91,6 +92,7 @@ static Runtime *create(const RuntimeHome *home)
 static void destroy(Runtime *runtime)
 {
     Reader *reader = (Reader *)runtime;
+    v8_block_cache_empty(&reader->build->blocks);
     g_ptr_array_unref(reader->isolates);
     frame_unref(reader->unknown);
     frame_unref(reader->wasm);
@@ -173,7 +175,11 @@ static void name_stack(Runtime *runtime, const Trace *trace, Namer *namer)
     context.builtins = reader->build->builtins;
     if (!reader->confirmed)
         reader->doubts += trace->described && runs_script(trace);
+    if (context.isolate)
+        v8_heap_start_caching(&context.isolate->catalog.heap, &reader->build->blocks, trace->time_ns);
     v8_stack_name(&context, trace, namer);
+    if (context.isolate)
+        v8_heap_stop_caching(&context.isolate->catalog.heap);
 }
 
 static uint64_t top_code_start(Runtime *runtime, const Trace *trace)
