@@ -1,6 +1,7 @@
 #include "daemon/capture/sampler.h"
 
 #include "bpf/sampler.skel.h"
+#include "daemon/capture/ring.h"
 #include "proto/error.h"
 
 #include <bpf/bpf.h>
@@ -21,7 +22,7 @@
 
 struct Sampler {
     struct sampler_bpf *bpf;
-    struct ring_buffer *ring;
+    Ring *ring;
     SamplerReader reader;
     void *context;
 };
@@ -51,13 +52,6 @@ static bool explain_failure(GError **error)
                      g_strerror(cause));
 }
 
-static int on_record(void *context, void *bytes, size_t size)
-{
-    Sampler *sampler = context;
-    RawSample sample;
-    return !raw_sample_parse(&sample, bytes, size) || sampler->reader(sampler->context, &sample) ? 0 : -EINTR;
-}
-
 static bool load(Sampler *sampler, int cpus, uint64_t samples_per_second)
 {
     struct sampler_bpf *bpf = sampler->bpf = sampler_bpf__open();
@@ -74,7 +68,7 @@ static bool load(Sampler *sampler, int cpus, uint64_t samples_per_second)
     if (sampler_bpf__load(bpf) != 0 ||
         bpf_prog_test_run_opts(bpf_program__fd(bpf->progs.introduce), &once) != 0)
         return false;
-    sampler->ring = ring_buffer__new(bpf_map__fd(bpf->maps.ring), on_record, sampler, NULL);
+    sampler->ring = ring_new(bpf_map__fd(bpf->maps.ring), ring_size);
     return sampler->ring != NULL;
 }
 
@@ -96,7 +90,7 @@ void sampler_free(Sampler *sampler)
 {
     if (!sampler)
         return;
-    ring_buffer__free(sampler->ring);
+    ring_free(sampler->ring);
     sampler_bpf__destroy(sampler->bpf);
     g_free(sampler);
 }
@@ -119,7 +113,13 @@ int sampler_fd(const Sampler *sampler)
 bool sampler_read(Sampler *sampler)
 {
     __atomic_store_n(&sampler->bpf->bss->wake_due_ns, 0, __ATOMIC_RELAXED);
-    bool emptied = ring_buffer__consume(sampler->ring) >= 0;
+    bool emptied = true;
+    size_t size = 0;
+    for (const void *bytes; emptied && (bytes = ring_peek(sampler->ring, &size));
+         ring_advance(sampler->ring)) {
+        RawSample sample;
+        emptied = !raw_sample_parse(&sample, bytes, size) || sampler->reader(sampler->context, &sample);
+    }
     /* Not before: epoll drops the wake-up of a sample that has been read meanwhile. */
     __atomic_store_n(&sampler->bpf->bss->wake_sent, 0, __ATOMIC_SEQ_CST);
     return emptied;

@@ -25,12 +25,12 @@ typedef struct {
     size_t size;
     struct perf_event_mmap_page *control; /* NULL while closed */
     uint64_t time_enabled;
-} Ring;
+} PerfRing;
 
 struct Sideband {
     int epoll;
     int cpus;
-    Ring *rings, *bells;
+    PerfRing *rings, *bells;
     GArray *events; /* sorted by time; those before `next` have been handed out */
     guint next;
     uint64_t complete_until_ns; /* every event before this has been read */
@@ -52,20 +52,20 @@ Sideband *sideband_new(int cpus, GError **error)
     Sideband *sideband = g_new0(Sideband, 1);
     sideband->epoll = epoll;
     sideband->cpus = cpus;
-    sideband->rings = g_new0(Ring, cpus);
-    sideband->bells = g_new0(Ring, cpus);
+    sideband->rings = g_new0(PerfRing, cpus);
+    sideband->bells = g_new0(PerfRing, cpus);
     sideband->events = g_array_new(FALSE, FALSE, sizeof(ProcessEvent));
     g_array_set_clear_func(sideband->events, event_clear);
     return sideband;
 }
 
-static void ring_close(Ring *ring)
+static void perf_ring_close(PerfRing *ring)
 {
     if (!ring->control)
         return;
     munmap(ring->control, getpagesize() + ring->size);
     close(ring->fd);
-    *ring = (Ring){0};
+    *ring = (PerfRing){0};
 }
 
 void sideband_free(Sideband *sideband)
@@ -73,8 +73,8 @@ void sideband_free(Sideband *sideband)
     if (!sideband)
         return;
     for (int cpu = 0; cpu < sideband->cpus; cpu++) {
-        ring_close(&sideband->rings[cpu]);
-        ring_close(&sideband->bells[cpu]);
+        perf_ring_close(&sideband->rings[cpu]);
+        perf_ring_close(&sideband->bells[cpu]);
     }
     close(sideband->epoll);
     g_array_unref(sideband->events);
@@ -88,9 +88,9 @@ int sideband_fd(const Sideband *sideband)
     return sideband->epoll;
 }
 
-static bool ring_open(Sideband *sideband, Ring *ring, int cpu, size_t size, uint32_t wakeup_bytes)
+static bool perf_ring_open(Sideband *sideband, PerfRing *ring, int cpu, size_t size, uint32_t wakeup_bytes)
 {
-    ring_close(ring);
+    perf_ring_close(ring);
     int fd = perf_event_open_sideband(cpu, wakeup_bytes);
     if (fd < 0)
         return false;
@@ -104,14 +104,14 @@ static bool ring_open(Sideband *sideband, Ring *ring, int cpu, size_t size, uint
         errno = cause;
         return false;
     }
-    *ring = (Ring){.fd = fd, .size = size, .control = mapped};
+    *ring = (PerfRing){.fd = fd, .size = size, .control = mapped};
     return true;
 }
 
 bool sideband_open_cpu(Sideband *sideband, int cpu)
 {
-    return ring_open(sideband, &sideband->bells[cpu], cpu, BELL_SIZE, 1) &&
-           ring_open(sideband, &sideband->rings[cpu], cpu, RING_SIZE, RING_SIZE / 2);
+    return perf_ring_open(sideband, &sideband->bells[cpu], cpu, BELL_SIZE, 1) &&
+           perf_ring_open(sideband, &sideband->rings[cpu], cpu, RING_SIZE, RING_SIZE / 2);
 }
 
 void sideband_arm(Sideband *sideband)
@@ -125,7 +125,7 @@ void sideband_arm(Sideband *sideband)
 
 bool sideband_cpu_is_alive(Sideband *sideband, int cpu)
 {
-    Ring *ring = &sideband->rings[cpu];
+    PerfRing *ring = &sideband->rings[cpu];
     struct {
         uint64_t count, time_enabled;
     } reading;
@@ -195,7 +195,7 @@ static bool parse_event(const struct perf_event_header *header, Cursor body, Pro
     }
 }
 
-static void read_ring(Sideband *sideband, Ring *ring)
+static void read_ring(Sideband *sideband, PerfRing *ring)
 {
     const uint8_t *data = (const uint8_t *)ring->control + getpagesize();
     uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE),
