@@ -7,6 +7,12 @@
 #define MAX_INLINING 128
 #define MAX_UNSAMPLED_LINES 50000
 
+#define APPROXIMATE                                                                                          \
+    "~ marks the nearest line that the runtime recorded; the time may be another's, or an inlined "          \
+    "function's"
+#define APPROXIMATE_IN_JAVA                                                                                  \
+    APPROXIMATE "; for more lines, start java with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints"
+
 /* A function of up to `short_lines` is shown whole; a longer one around its sampled lines. */
 typedef struct {
     uint32_t short_lines, context;
@@ -19,7 +25,6 @@ typedef struct {
     bool whole;
     Sources *sources;
     uint32_t unsampled_lines;
-    bool has_approximate;
 } Listing;
 
 /* The lines of one scope that lie in one file. */
@@ -28,6 +33,7 @@ typedef struct {
     const SourceText *text;
     uint32_t first, last, context;
     uint32_t next; /* the first that has not been listed */
+    bool is_java;
 } Stretch;
 
 static json_t *scope_json(Listing *listing, const Scope *scope, unsigned depth);
@@ -85,7 +91,8 @@ static json_t *line_json(Listing *listing, const Stretch *stretch, const Line *l
                             "line", (json_int_t)line->number, "text", text, "approximate", approximate,
                             "deopts", deopts_json(line->deopts), "inlined", inlined);
     add_tally(listing, row, &line->tally, inlined_share);
-    listing->has_approximate |= approximate;
+    if (approximate && heat_of(share(listing, line->tally.total)) > HEAT_PLAIN)
+        profile_add_note(listing->outline->profile, stretch->is_java ? APPROXIMATE_IN_JAVA : APPROXIMATE);
     return row;
 }
 
@@ -105,12 +112,18 @@ static Stretch plan_stretch(const Listing *listing, const Scope *scope, const So
 {
     const FrameInfo *function = &scope->function;
     Cut cut = listing->whole ? whole_cut : depth ? inlined_cut : own_cut;
-    Stretch stretch = {lines[0]->file, text, lines[0]->number, lines[count - 1]->number, cut.context, 1};
+    Stretch stretch = {lines[0]->file,
+                       text,
+                       lines[0]->number,
+                       lines[count - 1]->number,
+                       cut.context,
+                       1,
+                       function->kind == FRAME_METHOD};
     if (lines[0]->file != function->file || !function->start_line)
         return stretch;
     /* A class file knows only a method's first statement; its heading is above that. */
     uint32_t start = function->start_line;
-    if (function->kind == FRAME_METHOD)
+    if (stretch.is_java)
         start = source_text_heading(text, start);
     stretch.first = MIN(stretch.first, start);
     stretch.last = source_text_function_end(text, start, stretch.last);
@@ -229,8 +242,5 @@ json_t *listing_new(Outline *outline, const ListingSettings *settings)
         note_missing_lines(outline->profile, scope);
         json_array_append_new(functions, scope_json(&listing, scope, 0));
     }
-    if (listing.has_approximate)
-        profile_add_note(outline->profile, "~ marks the nearest line that the runtime recorded; the time may "
-                                           "belong to another line close by");
     return functions;
 }

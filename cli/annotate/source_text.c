@@ -3,7 +3,7 @@
 #include <string.h>
 
 #define TAB_WIDTH 4
-#define MAX_TAIL_LINES 200
+#define MAX_TAIL_LINES 5000
 #define MAX_HEADING_LINES 4
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 

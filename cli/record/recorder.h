@@ -4,6 +4,9 @@
 #include "cli/record/command.h"
 #include "cli/record/private_daemon.h"
 
+#define RECORD_DEFAULT_HZ 997
+#define RECORD_MAX_HZ 100000 /* the kernel's; the daemon may allow less */
+
 typedef struct {
     const char *socket_path;
     char **command; /* or NULL, for `pid` */

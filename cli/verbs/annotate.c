@@ -6,9 +6,9 @@
 #include "cli/annotate/watch.h"
 #include "cli/answer.h"
 #include "cli/client.h"
-#include "cli/describe.h"
 #include "cli/fields.h"
 #include "cli/output.h"
+#include "cli/record/recorder.h"
 #include "cli/selection.h"
 #include "cli/text.h"
 #include "cli/when.h"
@@ -16,8 +16,6 @@
 
 #include <stdlib.h>
 
-#define DEFAULT_HZ 997
-#define MAX_HZ 10000
 #define DEFAULT_DURATION_NS (2 * NS_PER_SECOND)
 
 typedef struct {
@@ -33,7 +31,7 @@ static bool read_settings(const Arguments *arguments, Settings *settings, GError
     *settings = (Settings){
         .page = page,
         .with_code = page || argument(arguments, OPT_ASM),
-        .watch = {argument(arguments, OPT_SOCKET), NULL, DEFAULT_HZ, DEFAULT_DURATION_NS},
+        .watch = {argument(arguments, OPT_SOCKET), NULL, RECORD_DEFAULT_HZ, DEFAULT_DURATION_NS},
         .listing = {NULL, argument_list(arguments, OPT_SOURCE),
                     page || arguments_any(arguments, OPTION(WHOLE) | OPTION(JSON))},
     };
@@ -47,7 +45,7 @@ static bool read_settings(const Arguments *arguments, Settings *settings, GError
     if (page && format_choose(NULL, page, NULL, NULL) != &format_html)
         return error_set_usage(error, "annotate writes a page, so name a file that ends in .html, not \"%s\"",
                                page);
-    return argument_number(arguments, OPT_HZ, 1, MAX_HZ, &settings->watch.hz, error) &&
+    return argument_number(arguments, OPT_HZ, 1, RECORD_MAX_HZ, &settings->watch.hz, error) &&
            argument_duration(arguments, OPT_WATCH, &settings->watch.duration_ns, error) &&
            (!page || output_check(page, &format_annotation, error));
 }

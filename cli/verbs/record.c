@@ -7,8 +7,6 @@
 #include "cli/text.h"
 #include "proto/error.h"
 
-#define DEFAULT_HZ 997
-#define MAX_HZ 100000 /* the kernel's; the daemon may allow less */
 #define DEFAULT_OUTPUT "profd.pprof"
 #define SUMMARY_ROWS 10
 
@@ -17,14 +15,14 @@ static bool read_settings(const Arguments *arguments, RecorderSettings *settings
     *settings = (RecorderSettings){
         .socket_path = argument(arguments, OPT_SOCKET),
         .command = arguments->operand_count ? arguments->operands : NULL,
-        .hz = DEFAULT_HZ,
+        .hz = RECORD_DEFAULT_HZ,
         .introspect = !argument(arguments, OPT_NO_INTROSPECT),
     };
     char **pids = argument_list(arguments, OPT_RECORD_PID);
     if (!settings->command == !pids || (pids && pids[1]))
         return error_set_usage(error, "record needs either a command (-- CMD...) or one --pid");
     return argument_number(arguments, OPT_RECORD_PID, 1, G_MAXINT32, &settings->pid, error) &&
-           argument_number(arguments, OPT_HZ, 1, MAX_HZ, &settings->hz, error) &&
+           argument_number(arguments, OPT_HZ, 1, RECORD_MAX_HZ, &settings->hz, error) &&
            argument_duration(arguments, OPT_DURATION, &settings->duration_ns, error);
 }
 

@@ -36,6 +36,11 @@ as why an answer could mislead, go to the standard error.
 	Who calls the function, and whom it calls. Give its name, its row as *top*
 	prints it, or any part of that which fits one function.
 
+*annotate* _function_
+	The function's source lines with their shares of its samples, inlined
+	functions under their call sites, and deoptimisations. Files are read with
+	the rights of the user who asks, under sudo too.
+
 *diff* [_old_ _new_]
 	What changed between two files, or between a base and the selection.
 	Functions match across a deploy, and what chance could explain is left out.
@@ -132,7 +137,16 @@ kind that is repeated.
 	or the processes with another value of a label.
 
 *--all*
-	Let *diff* list what may be noise too.
+	Let *diff* list what may be noise too, and *annotate* cold lines and
+	instructions.
+
+*--asm*
+	Let *annotate* sample the busiest process that still runs the function, for
+	*--duration* (2s) at *--hz*, and add its machine code. With *-o* _file_.html,
+	source and machine code are side by side in a page.
+
+*--source* _folder_
+	Where *annotate* looks for source files first. It may be repeated.
 
 *-o*, *--output* _file_, *--format* collapsed|pprof|speedscope|html|svg
 	The format follows from the extension: .folded, .pprof, .speedscope.json,
