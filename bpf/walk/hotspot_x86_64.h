@@ -45,7 +45,7 @@ enum hotspot_instruction {
     X86_POP_R13 = 0x5d41,
     X86_MOV_R10_IMM64 = 0xba49,
     X86_JMP_RCX = 0xe1ff,
-    X86_POP_MEMORY = 0x8f48,
+
     X86_CALL_REGISTER = 0xd0ff,
     X86_CALL_REGISTER_MASK = 0xf8ff,
     X86_CALL_R10 = 0xd2ff41,
@@ -221,8 +221,8 @@ WALK_INLINE enum walk_step hotspot_return_below(struct walk *w, __u64 tag, __u64
     return hotspot_move(w, pc, sp, fp_saved ? hotspot_slot(w, sp, -2) : w->at.fp);
 }
 
-/* Compiled code that was interrupted. If sp is out of alignment, the return address is on top, unless a word
- * is being copied by way of the stack. Three other states are told by their instructions:
+/* Compiled code that was interrupted. If sp is out of alignment, either the return address is on top, or a
+ * word that has been pushed for a moment. Three other states are told by their instructions:
  *
  *     push rbp; [mov rbp, rsp;] HERE sub rsp, N
  *     sub rsp, N; HERE mov [rsp + N - 8], rbp
@@ -239,10 +239,10 @@ WALK_FUNCTION(hotspot_leave_interrupted)
     if (!walk_read(w, w->at.pc - PC, hotspot_state(w)->code, 3 * PC))
         return hotspot_stop(w, WALK_DEFERRED);
     __u64 next = hotspot_code_at(w, PC, 3);
-    if ((__u16)next == X86_POP_MEMORY)
-        return hotspot_return_below(w, 0, above + WALK_WORD, true);
-    if (sp % HOTSPOT_ALIGNMENT)
+    if (sp % HOTSPOT_ALIGNMENT && hotspot_is_code(w, hotspot_slot(w, sp, 0)))
         return hotspot_return_below(w, HOTSPOT_EDGE, sp + WALK_WORD, false);
+    if (sp % HOTSPOT_ALIGNMENT)
+        return hotspot_return_below(w, 0, above + WALK_WORD, true);
 
     bool builds = next == X86_SUB_RSP_IMM8 || next == X86_SUB_RSP_IMM32 || next == X86_MOV_RBP_RSP;
     bool pushed = state->code[PC - 1] == X86_PUSH_RBP || hotspot_code_at(w, PC - 3, 3) == X86_MOV_RBP_RSP;

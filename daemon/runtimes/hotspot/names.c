@@ -160,7 +160,7 @@ static Nmethod *find_nmethod(JavaNames *names, uint64_t address, uint32_t compil
 }
 
 /* By default the compilers describe only safepoints, which include the calls to Java methods. Code in between
- * is charged to the next one. A call to a stub, which would show under that method whether or not it made the
+ * is charged to a near one. A call to a stub, which would show under that method whether or not it made the
  * call, goes to the one that is running both before and after. */
 static uint32_t approximate_scope(const Nmethod *nmethod, const NmethodPoint *point, bool interrupted)
 {
@@ -180,7 +180,10 @@ static void push_compiled(JavaNames *names, const struct walk_note *note, bool i
         namer->push(namer, unknown_frame(names));
         return;
     }
-    const NmethodPoint *point = note_tag(note) & HOTSPOT_EDGE ? NULL : nmethod_point_from(nmethod, offset);
+    const NmethodPoint *point = NULL;
+    if (!(note_tag(note) & HOTSPOT_EDGE))
+        point = interrupted ? nmethod_point_near(names->jvm, nmethod, offset)
+                            : nmethod_point_from(nmethod, offset);
     if (interrupted) {
         /* All the code up to a point shares a site. */
         key = (SiteKey){

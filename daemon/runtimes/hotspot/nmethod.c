@@ -3,6 +3,8 @@
  * addresses of Methods. */
 #include "daemon/runtimes/hotspot/nmethod.h"
 
+#include "daemon/runtimes/hotspot/loops.h"
+
 #include <string.h>
 
 #define MAX_TABLE (4 * 1024 * 1024)
@@ -116,7 +118,8 @@ static bool decode_points(Decoder *decoder, uint32_t code)
         uint32_t place = jvm_field(&row, layout->pc_desc.scope, 4);
         if (place == 0) /* a sentinel */
             continue;
-        NmethodPoint point = {code + jvm_field(&row, layout->pc_desc.pc, 4), decode_scope(decoder, place, 0)};
+        NmethodPoint point = {.offset = code + jvm_field(&row, layout->pc_desc.pc, 4),
+                              .scope = decode_scope(decoder, place, 0)};
         if (!point.scope)
             return false;
         g_array_append_val(decoder->points, point);
@@ -231,6 +234,23 @@ const NmethodPoint *nmethod_point_from(const Nmethod *nmethod, uint32_t offset)
     if (low == nmethod->point_count || (offset < nmethod->body && nmethod->points[low].offset != offset))
         return NULL;
     return &nmethod->points[low];
+}
+
+const NmethodPoint *nmethod_point_near(const Jvm *jvm, Nmethod *nmethod, uint32_t offset)
+{
+    const NmethodPoint *next = nmethod_point_from(nmethod, offset);
+    uint32_t index = next ? (uint32_t)(next - nmethod->points) : nmethod->point_count;
+    if (index == 0 || jvm->describes_all_code || (next && next->offset == offset))
+        return next;
+    NmethodPoint *last = &nmethod->points[index - 1];
+    if (offset - last->offset >= LOOP_MAX_TAIL)
+        return next;
+    if (!last->has_tail) {
+        size_t room = next ? next->offset - last->offset : LOOP_MAX_TAIL;
+        last->tail = loop_tail_length(jvm->memory, nmethod->address + last->offset, room);
+        last->has_tail = true;
+    }
+    return offset - last->offset < last->tail ? last : next;
 }
 
 static unsigned scope_depth(const Nmethod *nmethod, uint32_t scope)

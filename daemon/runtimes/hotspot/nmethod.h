@@ -16,7 +16,9 @@ typedef struct {
 /* A call's return address, or a safepoint. */
 typedef struct {
     uint32_t offset; /* from the start of the nmethod */
-    uint32_t scope;
+    uint32_t scope : 24;
+    uint32_t has_tail : 1; /* `tail` has been worked out */
+    uint32_t tail : 7;     /* how much of the code after it closes a loop that holds it */
 } NmethodPoint;
 
 typedef struct {
@@ -30,7 +32,7 @@ typedef struct {
     uint64_t address;
     const char *tier;
     uint32_t point_count;
-    const NmethodPoint *points; /* in order */
+    NmethodPoint *points; /* in order */
     const NmethodScope *scopes;
     NmethodMethod methods[];
 } Nmethod;
@@ -46,3 +48,5 @@ uint32_t nmethod_scope_before(const Nmethod *nmethod, const NmethodPoint *point)
 
 /* The first point at or after `offset`; NULL in the prologue, and after the last. */
 const NmethodPoint *nmethod_point_from(const Nmethod *nmethod, uint32_t offset);
+/* The point that an interrupted instruction is charged to: that one, unless a loop leads back to the last. */
+const NmethodPoint *nmethod_point_near(const Jvm *jvm, Nmethod *nmethod, uint32_t offset);
