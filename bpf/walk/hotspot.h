@@ -48,20 +48,17 @@ WALK_FUNCTION(hotspot_leave_other_blob)
 {
     struct hotspot_state *state = hotspot_state(w);
     __u64 name = hotspot_read(w, hotspot_read(w, state->blob + hotspot_vm(w)->blob.name, 8), 8);
-    if (name == HOTSPOT_NAME_ADAPTERS || name == HOTSPOT_NAME_METHOD_HANDLES) {
-        if (hotspot_has_registers(w))
-            return hotspot_leave_adapter(w,
-                                         name != HOTSPOT_NAME_ADAPTERS || hotspot_adapter_has_sender_sp(w));
-    } else if (w->at.exact) {
-        return hotspot_leave_stub(w);
-    } else if (name == HOTSPOT_NAME_UNWIND) {
+    bool is_adapter = name == HOTSPOT_NAME_ADAPTERS || name == HOTSPOT_NAME_METHOD_HANDLES;
+    if (is_adapter && hotspot_has_registers(w))
+        return hotspot_leave_adapter(w, name != HOTSPOT_NAME_ADAPTERS || hotspot_adapter_has_sender_sp(w));
+    if (!w->at.exact && name == HOTSPOT_NAME_UNWIND)
         return hotspot_leave_unwinding(w);
-    } else if (name == HOTSPOT_NAME_UPCALL) {
+    if (!w->at.exact && name == HOTSPOT_NAME_UPCALL) {
         hotspot_note_blob(w, 0, 0);
         return hotspot_leave_call_stub(w);
-    } else if (hotspot_is_return(w, w->at.pc)) {
-        return hotspot_leave_stub(w);
     }
+    if (!is_adapter && (w->at.exact || hotspot_is_return(w, w->at.pc)))
+        return hotspot_leave_stub(w);
     hotspot_note_blob(w, 0, 0);
     return hotspot_stop(w, WALK_NO_RULE);
 }

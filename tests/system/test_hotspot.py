@@ -211,8 +211,8 @@ def test_a_virtual_thread_has_its_frozen_frames_and_its_carrier(major, options, 
 
     def is_true(stack):
         depth = 101 if "Virtual.bottom" in stack else 51
-        return stack.count("Virtual.descend") == depth and re.search(
-            r"ForkJoinWorkerThread.run;.*Continuation.run;.*VirtualThread.run;.*Virtual.task;", ";".join(stack))
+        carried = r"ForkJoinWorkerThread.run;.*Continuation.run;.*VirtualThread.run;.*Virtual.task;"
+        return stack.count("Virtual.descend") == depth and re.search(carried, ";".join(stack))
     assert whole.share(is_true) >= 0.98, whole
 
 
@@ -222,13 +222,15 @@ def test_foreign_calls_and_their_callbacks_share_a_stack(major, recorder, build)
     classes = build(SOURCES / "Foreign.java", major, "--enable-preview", "--release", major)
     stacks = recorder.record(java(major), "--enable-preview", "--enable-native-access=ALL-UNNAMED",
                              "-cp", classes, "Foreign", 150)
-    assert_reached_by(stacks, r"Foreign\.compare", r"^[^[]*;Foreign.main;Foreign.sort;.*qsort.*;Foreign.compare")
+    assert_reached_by(stacks, r"Foreign\.compare",
+                      r"^[^[]*;Foreign.main;Foreign.sort;.*qsort.*;Foreign.compare")
 
 
 def test_javac_has_whole_stacks(version, recorder, tmp_path):
     stacks = recorder.record(home(version) / "bin/javac", "-encoding", "UTF-8", "-d", tmp_path,
                              SOURCES / "Shapes.java")
-    assert_reached_by(stacks, r"com\.sun\.tools\.javac\.", r"^[^[]*;JavaMain;.*;com.sun.tools.javac.Main.main;")
+    assert_reached_by(stacks, r"com\.sun\.tools\.javac\.",
+                      r"^[^[]*;JavaMain;.*;com.sun.tools.javac.Main.main;")
 
 
 def test_ps_gives_the_runtime_and_its_version(version, truth, build, daemon, spawn):
