@@ -192,6 +192,8 @@ static NamedStack name_with_user_stack(Pipeline *pipeline, Subject *subject, con
         (trace.frames[0].flags | trace.frames[trace.depth - 1].flags) & WALK_FRAME_GENERATED)
         subject_count_walk(subject, trace.end == WALK_WHOLE);
 
+    /* Before naming, which is slow the first time: until then the kernel defers every sample. */
+    subject_publish(subject);
     NamedStack stack = stack_namer_name(pipeline->namer, subject, question.reader, sample, &trace);
     pipeline->counters.deferred += sample->user->end == WALK_DEFERRED;
     pipeline->counters.cut[trace.end] += stack.is_cut;
