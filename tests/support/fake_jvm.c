@@ -83,7 +83,7 @@ void walk_sighted(struct walk *w, __u64 identity G_GNUC_UNUSED)
 
 void fake_jvm_put(FakeJvm *fake, uint64_t address, uint64_t value, size_t size)
 {
-    memcpy(fake->bytes + address - FAKE_JVM_BASE, &value, size);
+    memcpy(fake->bytes + (address - FAKE_JVM_BASE), &value, size);
 }
 
 static uint64_t allocate(FakeJvm *fake, size_t size)
