@@ -43,7 +43,7 @@ def node_of(build):
 def node_in_tier(build, tier):
     """Node 18 has no switch for Maglev."""
     node = node_of(build)
-    has_maglev = "--maglev" in run(node, "--v8-options").stdout
+    has_maglev = run(node, "--no-maglev", "-e", "0", check=False).returncode == 0
     return [node, *(flag for flag in TIERS[tier] if has_maglev or flag != "--no-maglev")]
 
 
