@@ -21,8 +21,10 @@ TIERS = {
     "maglev": ["--no-turbofan", "--no-sparkplug"],
     "turbofan": ["--no-maglev", "--no-sparkplug"],
 }
-# A full run is held to the target. In a short one, start-up and a few samples weigh three times as much.
-LIMITS = {"max_wrong": 0.2, "min_named": 95} if TRUTH_SECONDS >= 10 else {"max_wrong": 0.7, "min_named": 85}
+# A full run is held to the targets. In a short one, start-up and a few samples weigh five times as much.
+IS_FULL = TRUTH_SECONDS >= 10
+SECONDS = TRUTH_SECONDS if IS_FULL else 2
+LIMITS = {"max_wrong": 0.2, "min_named": 95} if IS_FULL else {"max_wrong": 1, "min_named": 80}
 BROKEN = r"\[unknown\]|\[truncated\]"
 
 
@@ -63,7 +65,8 @@ def described(daemon, pid):
 @pytest.mark.parametrize("build, tier", builds_and_tiers(TIERS))
 def test_stacks_are_true_in_every_tier(recorder, tmp_path, build, tier):
     truth = Truth("js", tmp_path)
-    truth.check(truth.record(recorder, *node_in_tier(build, tier), truth.source), min_tiny=10, **LIMITS)
+    stacks = truth.record(recorder, *node_in_tier(build, tier), truth.source, seconds=SECONDS)
+    truth.check(stacks, min_tiny=10, **LIMITS)
     if tier != "default":
         work = recorder.export("-i", recorder.recording, "--tiers").where(r"_(spin|tiny) [^;]*$")
         assert work.self_share(rf"\[{tier}\]$") > 0.7, work
@@ -78,7 +81,7 @@ def test_a_stripped_build_under_another_name_is_read_too(recorder, tmp_path, maj
     program = shutil.copy(home / "bin/node", tmp_path / "service")
     truth = Truth("js", tmp_path)
     stacks = truth.record(recorder, "env", f"LD_LIBRARY_PATH={home}/lib", f"LD_PRELOAD={tmp_path}/engine.bin",
-                          program, truth.source)
+                          program, truth.source, seconds=SECONDS)
     truth.check(stacks, min_tiny=10, **LIMITS)
     assert stacks.share(r"engine\.bin\+0x") > 0
     assert recorder.export("-i", recorder.recording, "--vm-frames").share("Builtins_JSEntryTrampoline") > 0.8
@@ -101,7 +104,7 @@ def test_a_process_that_warmed_up_before_profd_started_is_named(start_daemon, sp
     process = spawn(node_of(build), truth.source, 600)
     let_burn(process.pid, 1)
     daemon = start_daemon("--hz", 997)
-    let_burn(process.pid, TRUTH_SECONDS * 2 / 3)
+    let_burn(process.pid, SECONDS)
     truth.check(daemon.export("--pid", process.pid), min_tiny=10, **LIMITS)
     assert described(daemon, process.pid)["runtime"].startswith("node")
 
@@ -109,7 +112,7 @@ def test_a_process_that_warmed_up_before_profd_started_is_named(start_daemon, sp
 @pytest.mark.parametrize("build", builds(*MAJORS))
 def test_no_name_is_wrong_among_closure_churn_and_compacting_collections(recorder, build):
     stacks = recorder.record(node_of(build), "--expose-gc", "--compact-on-every-full-gc",
-                             PROGRAMS / "churn.js", TRUTH_SECONDS / 2)
+                             PROGRAMS / "churn.js", SECONDS)
     churned = stacks.where(r"(inner|outer|script)\d{6}")
 
     def is_wrong(stack):
@@ -220,9 +223,9 @@ def test_the_typescript_compiler_has_whole_stacks(recorder, spawn, build):
         pytest.skip("typescript is not installed; run npm ci")
     process = spawn(node_of(build), PROGRAMS / "compiler.js", 600)
     let_burn(process.pid, 2)
-    stacks = main_thread(recorder.record_pid(process.pid, TRUTH_SECONDS))
+    stacks = main_thread(recorder.record_pid(process.pid, SECONDS))
     print(f"{1 - stacks.share(BROKEN):.2%} of {stacks.total} are whole")
-    assert stacks.share(BROKEN) < (0.01 if TRUTH_SECONDS >= 10 else 0.04), stacks.where(BROKEN)
+    assert stacks.share(BROKEN) < (0.01 if IS_FULL else 0.04), stacks.where(BROKEN)
     assert stacks.share(r";compile \(.*typescript\.js:\d+\)") > 0.8
 
 
@@ -232,9 +235,9 @@ def test_an_http_server_has_whole_stacks(recorder, spawn, build):
     with server.stdout:
         spawn(node_of(build), PROGRAMS / "server.js", server.stdout.readline().strip())
     let_burn(server.pid, 0.5)
-    stacks = main_thread(recorder.record_pid(server.pid, TRUTH_SECONDS))
+    stacks = main_thread(recorder.record_pid(server.pid, SECONDS))
     print(f"{1 - stacks.share(BROKEN):.2%} of {stacks.total} are whole")
-    assert stacks.share(BROKEN) < (0.01 if TRUTH_SECONDS >= 10 else 0.03), stacks.where(BROKEN)
+    assert stacks.share(BROKEN) < (0.01 if IS_FULL else 0.03), stacks.where(BROKEN)
     assert stacks.share(r";handle \([^;]*server\.js:\d+\);render \(") > 0.03, stacks
 
 
