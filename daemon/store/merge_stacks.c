@@ -4,8 +4,6 @@
 
 #include <math.h>
 
-/* Measured on pruned stacks, with their table of frames and the [pruned] leaves that pruning adds. */
-#define BYTES_PER_COST 1.5
 /* A series's share of the size rises more slowly than its samples, so that a small service keeps some stacks.
  */
 #define SHARE_EXPONENT 0.75
@@ -67,7 +65,7 @@ StackMerger *stack_merger_new(const GPtrArray *blobs, const GArray *series, cons
     merger->numbers = g_ptr_array_new_with_free_func(g_free);
     for (guint i = 0; i < blobs->len; i++)
         g_ptr_array_add(merger->numbers, number_frames(merger, blobs->pdata[i]));
-    merger->cost_left = merging->max_bytes / BYTES_PER_COST;
+    merger->cost_left = merging->max_bytes;
     for (guint i = 0; i < series->len; i++)
         merger->shares_left += share_of(&g_array_index(series, Series, i));
     return merger;

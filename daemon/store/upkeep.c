@@ -9,9 +9,10 @@
 #define MERGE_MAX_BYTES (12U << 20)
 #define MERGE_MAX_UNPRUNED_BYTES (512U << 10)
 #define MERGE_MAX_PRUNED_BYTES (64U << 20)
-/* Stacks are pruned on the way, to some times their final size, whenever this much has been unpacked. */
+/* Stacks are pruned on the way, to the size of the whole result, whenever this much has been unpacked. */
 #define PRUNE_EARLY_BYTES (4U << 20)
-#define PRUNE_EARLY_SLACK 2
+
+#define MAX_EXPANSION 6
 #define STEP_MAX_DELETIONS 16
 #define STEP_MAX_PAGES 256
 /* A tier that has less than its share divided by this gives up nothing while the coarsest can still be
@@ -79,7 +80,7 @@ static GPtrArray *blob_array_new(void)
 
 static Blob *prune_early(Upkeep *upkeep, const GPtrArray *blobs, Merging merging, uint32_t *losses)
 {
-    merging.max_bytes *= PRUNE_EARLY_SLACK;
+
     g_autoptr(GBytes) bytes = merge_blobs(blobs, &merging, upkeep->compressor, losses);
     return blob_open_bytes(upkeep->decompressor, bytes);
 }
@@ -106,6 +107,16 @@ static GPtrArray *load_windows(Upkeep *upkeep, const Window *windows, guint coun
     return blobs;
 }
 
+/* How well pruned stacks compress varies fivefold with the load, so each merge goes by the one before. */
+static void learn_expansion(Upkeep *upkeep, GBytes *bytes)
+{
+    g_autoptr(Blob) blob = blob_open_bytes(upkeep->decompressor, bytes);
+    size_t payload = 0;
+    for (guint i = 0; blob && i < blob->series->len; i++)
+        payload += g_array_index(blob->series, Series, i).payload.size;
+    upkeep->expansion = MIN((double)payload / g_bytes_get_size(bytes), MAX_EXPANSION);
+}
+
 /* Merges the windows into `merged`, of which all but times, amounts and losses are set. */
 static void merge_windows(Upkeep *upkeep, const Window *windows, guint count, Merging merging, Window *merged)
 {
@@ -116,11 +127,14 @@ static void merge_windows(Upkeep *upkeep, const Window *windows, guint count, Me
         merged->lost += window->lost;
     }
     merging.part = merged->part;
+    merging.max_bytes *= merging.max_bytes > 1 ? MAX(upkeep->expansion, 1) : 1;
     merging.pruned =
         names_function(upkeep->names, &(FrameInfo){.name = FRAME_NAME_PRUNED, .kind = FRAME_MARKER});
     g_autoptr(GPtrArray) blobs = load_windows(upkeep, windows, count, merging, &merged->losses);
     g_autoptr(GBytes) blob = merge_blobs(blobs, &merging, upkeep->compressor, &merged->losses);
     window_insert(upkeep->db, merged, blob);
+    if (merging.max_bytes > 1)
+        learn_expansion(upkeep, blob);
 }
 
 /* Lists the oldest roots that go into one window of the next level, and returns their size. */

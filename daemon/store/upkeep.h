@@ -14,6 +14,7 @@ typedef struct {
     int64_t now_ns; /* the end of the newest window */
 
     int64_t cleared_ns; /* no window ends before this */
+    double expansion;   /* how many times larger the stacks pruned last were before compression */
     bool sweeping;
     bool names_orphaned;  /* something has been expired or folded since the last sweep began */
     uint32_t names_swept; /* how many it left */
