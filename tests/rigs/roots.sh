@@ -15,6 +15,7 @@ fresh_root() {
     fi
     cp -a "$ROOTS/$1" "$2"
     cp -L /etc/resolv.conf /etc/hosts "$2/etc/"
+    echo force-unsafe-io >"$2/etc/dpkg/dpkg.cfg.d/throwaway"
     [[ ! -d /usr/local/share/ca-certificates ]] || cp -RL /usr/local/share/ca-certificates "$2/usr/local/share/"
 }
 
