@@ -58,6 +58,9 @@ build_package() {
 add_guest_script() {
     cp -R tests/rigs/guest "$1/rig"
     cp "$SCRATCH/profd.deb" tools/demo.js "$1/rig/"
+    tests/truth/make-program c >"$1/rig/truth.c"
+    tests/truth/make-program js >"$1/rig/truth.js"
+    gcc -O2 -g -static "$1/rig/truth.c" -o "$1/rig/truth"
     cat >"$1/etc/systemd/system/rig.service" <<END
 [Unit]
 SuccessAction=$3
