@@ -76,17 +76,39 @@ static uint32_t last_number(const char *text, const char *key, unsigned base, ui
     return numbers->len ? g_array_index(numbers, uint32_t, numbers->len - 1) : otherwise;
 }
 
-/* A pidfd's fdinfo gives the PID as the mounted /proc counts, whichever namespace that belongs to. */
-static int open_folder(pid_t pid)
+/* Under `unshare -pf`, /proc may still be an outer namespace's, which lists us under two numbers. */
+static bool is_proc_ours(void)
+{
+    static int levels; /* asked once: it cannot change */
+    if (!levels) {
+        g_autofree char *status = read_at(AT_FDCWD, "/proc/self/status", MAX_STATUS_BYTES, NULL);
+        g_autoptr(GArray) pids = numbers_after(status ? status : "", "\nNStgid:", 10);
+        levels = pids->len;
+    }
+    return levels <= 1;
+}
+
+/* A pidfd's fdinfo gives the PID as the mounted /proc counts. */
+static uint32_t pid_in_proc(pid_t pid)
 {
     AUTO_CLOSE int handle = syscall(SYS_pidfd_open, pid, 0);
-    if (handle < 0)
-        return -1;
     char name[NAME_SIZE];
     snprintf(name, sizeof name, "/proc/self/fdinfo/%d", handle);
     g_autofree char *info = read_at(AT_FDCWD, name, PAGE_BYTES, NULL);
-    snprintf(name, sizeof name, "/proc/%u", info ? last_number(info, "\nPid:", 10, 0) : 0);
-    return open(name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return info ? last_number(info, "\nPid:", 10, 0) : 0;
+}
+
+static int folder_of(Target *target)
+{
+    if (target->folder >= 0 || target->retired)
+        return target->folder;
+    char name[NAME_SIZE];
+    snprintf(name, sizeof name, "/proc/%u",
+             is_proc_ours() ? (uint32_t)target->pid : pid_in_proc(target->pid));
+    target->folder = open(name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    /* Whatever has this number later is another process. */
+    target->retired = target->folder < 0 && errno == ENOENT;
+    return target->folder;
 }
 
 static bool is_running(int folder)
@@ -95,8 +117,11 @@ static bool is_running(int folder)
     return readlinkat(folder, "root", &first, 1) >= 0 || errno == EACCES;
 }
 
-static int open_running_thread(int folder)
+/* Once the main thread has exited, its folder has no memory or root, and another thread's must stand in. */
+static int open_stand_in(int folder)
 {
+    if (folder < 0 || is_running(folder))
+        return -1;
     int tasks = openat(folder, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     DIR *listing = tasks < 0 ? NULL : fdopendir(tasks);
     if (!listing) {
@@ -118,32 +143,21 @@ static int open_running_thread(int folder)
     return thread;
 }
 
-/* The /proc folder to look in, or -1. Once the main thread has exited, its folder has no memory or root,
- * and another thread's stands in: that one is the caller's to close, through `borrowed`. */
-static int folder_of(Target *target, int *borrowed)
-{
-    if (target->retired)
-        return -1;
-    if (target->folder < 0)
-        target->folder = open_folder(target->pid);
-    if (target->folder < 0 || is_running(target->folder))
-        return target->folder;
-    *borrowed = open_running_thread(target->folder);
-    return *borrowed >= 0 ? *borrowed : target->folder;
-}
-
 static int open_in_proc(Target *target, const char *name, int flags)
 {
-    AUTO_CLOSE int borrowed = -1;
-    int folder = folder_of(target, &borrowed);
-    return folder < 0 ? -1 : openat(folder, name, flags | O_CLOEXEC);
+    int folder = folder_of(target), fd = folder < 0 ? -1 : openat(folder, name, flags | O_CLOEXEC);
+    AUTO_CLOSE int thread = fd < 0 ? open_stand_in(folder) : -1;
+    return thread < 0 ? fd : openat(thread, name, flags | O_CLOEXEC);
 }
 
 static size_t read_memory(const Memory *memory, uint64_t address, void *out, size_t size)
 {
     Target *target = (Target *)memory;
-    if (target->mem < 0)
-        target->mem = open_in_proc(target, "mem", O_RDONLY);
+    if (target->mem < 0 && folder_of(target) >= 0) {
+        /* On some kernels an exited thread's opens, and is empty. */
+        AUTO_CLOSE int thread = open_stand_in(target->folder);
+        target->mem = openat(thread < 0 ? target->folder : thread, "mem", O_RDONLY | O_CLOEXEC);
+    }
     ssize_t count = target->mem < 0 ? 0 : pread(target->mem, out, size, (off_t)address);
     return MAX(count, 0);
 }
@@ -184,17 +198,20 @@ const Memory *target_memory(Target *target)
 
 char *target_read_proc(Target *target, const char *name, size_t limit, size_t *size)
 {
-    AUTO_CLOSE int borrowed = -1;
-    int folder = folder_of(target, &borrowed);
-    return folder < 0 ? NULL : read_at(folder, name, limit, size);
+    int folder = folder_of(target);
+    g_autofree char *text = folder < 0 ? NULL : read_at(folder, name, limit, size);
+    AUTO_CLOSE int thread = !text || !*text ? open_stand_in(folder) : -1;
+    return thread < 0 ? g_steal_pointer(&text) : read_at(thread, name, limit, size);
 }
 
 char *target_read_link(Target *target, const char *name)
 {
-    AUTO_CLOSE int borrowed = -1;
-    int folder = folder_of(target, &borrowed);
     char text[PATH_MAX];
+    int folder = folder_of(target);
     ssize_t length = folder < 0 ? -1 : readlinkat(folder, name, text, sizeof text);
+    AUTO_CLOSE int thread = length < 0 ? open_stand_in(folder) : -1;
+    if (thread >= 0)
+        length = readlinkat(thread, name, text, sizeof text);
     return length < 0 ? NULL : g_strndup(text, length);
 }
 

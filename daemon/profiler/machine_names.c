@@ -122,7 +122,7 @@ static void add_source(MachineNames *names, Entry *entry, const SourceQuestion *
 }
 
 NativeName machine_names_native(MachineNames *names, const Mapping *mapping, Target *target,
-                                const struct walk_frame *frame)
+                                const struct walk_frame *frame, bool is_recorded)
 {
     Binary *binary = mapping->binary;
     uint64_t address = trace_address(frame) - mapping->bias;
@@ -140,7 +140,8 @@ NativeName machine_names_native(MachineNames *names, const Mapping *mapping, Tar
     }
     if (entry->awaits_source)
         add_source(names, entry,
-                   &(SourceQuestion){binary, target, address, entry->frame, frame->flags & WALK_FRAME_EXACT});
+                   &(SourceQuestion){binary, target, address, entry->frame, frame->flags & WALK_FRAME_EXACT,
+                                     is_recorded});
     if (entry->is_chain)
         return (NativeName){entry->chain + 1, entry->chain[0], true};
     return (NativeName){NULL, entry->frame, entry->is_symbol};

@@ -21,7 +21,7 @@ typedef struct {
 
 /* For a frame in a MAPPING_BINARY. `inlined` lasts until the next call. */
 NativeName machine_names_native(MachineNames *names, const Mapping *mapping, Target *target,
-                                const struct walk_frame *frame);
+                                const struct walk_frame *frame, bool is_recorded);
 
 /* To be called between batches of samples. */
 void machine_names_work(MachineNames *names);

@@ -11,6 +11,7 @@ struct StackNamer {
     /* Of the sample in hand. */
     Subject *subject;
     JitMoment moment;
+    bool is_recorded;
     NamedStack stack;
     Frame *frames[MAX_NAMED_FRAMES + 1];
 };
@@ -34,7 +35,7 @@ static NativeName name_machine(StackNamer *namer, const struct walk_frame *frame
     const Mapping *mapping = maps_find(&process->maps, address);
     NativeName found = {.function = namer->unknown};
     if (mapping && mapping->kind == MAPPING_BINARY)
-        found = machine_names_native(namer->machine, mapping, process->target, frame);
+        found = machine_names_native(namer->machine, mapping, process->target, frame, namer->is_recorded);
     JitCode code;
     if (!found.is_symbol && frame->flags & WALK_FRAME_GENERATED &&
         subject_jit_code(namer->subject, address, namer->moment, &code))
@@ -106,6 +107,7 @@ NamedStack stack_namer_name(StackNamer *namer, Subject *subject, Runtime *reader
                             const Trace *trace)
 {
     namer->subject = subject;
+    namer->is_recorded = sample->head->stream != ABI_STREAM_HISTORY;
     namer->stack = (NamedStack){.frames = namer->frames};
     /* Below the interrupted instruction come return addresses, which may lie just past their function. */
     for (unsigned i = 0; i < sample->head->kernel_depth; i++)

@@ -1,5 +1,6 @@
-/* Reading DWARF costs as much as thousands of samples, so a binary pays for it with the samples that end in
- * its unread functions. Hot code is read soon, and a long-running program settles at no cost at all. */
+/* Reading DWARF costs as much as thousands of samples. A binary earns its turn with the samples in its unread
+ * functions, so hot code is read first and a long-running program settles at no cost. What the children
+ * really use is then charged to a fund, which caps it for the whole daemon. */
 #include "daemon/symbols/source_lines.h"
 
 #include "daemon/model/clock.h"
@@ -8,12 +9,14 @@
 #include "daemon/symbols/dwarf/job.h"
 #include "daemon/symbols/dwarf/table.h"
 
-#define CREDIT_PER_SAMPLE_NS 20000
-/* A program that brings its own DWARF is read at once, on credit. All of them draw on one fund. */
-#define ADVANCE_NS (500 * CLOCK_MILLISECOND)
-#define FUND_NS (2 * CLOCK_SECOND)
-#define FUND_SHARE_OF_TIME 2000 /* it refills at one part in this many */
-#define START_NS (3 * CLOCK_MILLISECOND)
+#define CREDIT_NS 20000           /* for a sample */
+#define RECORDED_CREDIT_NS 200000 /* somebody is waiting for these, about a program of their own */
+#define CALLER_DIVISOR 8
+#define HISTORY_FUND_NS (300 * CLOCK_MILLISECOND)
+#define HISTORY_REFILL_DIVISOR 3333
+#define RECORDING_FUND_NS CLOCK_SECOND
+#define RECORDING_REFILL_DIVISOR 100
+#define START_NS (5 * CLOCK_MILLISECOND)
 #define INFLATE_NS_PER_BYTE 25
 
 #define SMALL_DWARF_BYTES (512 << 10) /* is read whole */
@@ -30,18 +33,25 @@ typedef struct {
     ElfFile *shared;
     DwarfTable *table;
     GHashTable *questions; /* addresses */
+    bool is_packaged;      /* its DWARF is a distribution's: compressed, and inflated whole for each run */
     int64_t price_ns;      /* of the next run */
-    int64_t credit_ns, advance_ns;
+    int64_t credit_ns;
 } Source;
+
+typedef struct {
+    int64_t full_ns;
+    int64_t refill_divisor; /* it gains one part in this many of the time that passes */
+    int64_t balance_ns;     /* a run may overdraw it */
+} Fund;
 
 struct SourceLines {
     FrameTable *frames;
     size_t *total_bytes;
     Binary *chosen; /* referenced: the one that the job is, or will be, about */
     DwarfJob *job;
-    bool is_advanced; /* the fund pays for that job */
-    int64_t polled_ns;
-    int64_t fund_ns, funded_ns;
+    Fund *payer;
+    Fund for_history, for_recordings;
+    int64_t polled_ns, refilled_ns;
 };
 
 SourceLines *source_lines_new(FrameTable *frames)
@@ -49,7 +59,8 @@ SourceLines *source_lines_new(FrameTable *frames)
     SourceLines *lines = g_new0(SourceLines, 1);
     lines->frames = frames;
     lines->total_bytes = g_rc_box_new0(size_t);
-    lines->fund_ns = FUND_NS;
+    lines->for_history = (Fund){HISTORY_FUND_NS, HISTORY_REFILL_DIVISOR, HISTORY_FUND_NS};
+    lines->for_recordings = (Fund){RECORDING_FUND_NS, RECORDING_REFILL_DIVISOR, RECORDING_FUND_NS};
     return lines;
 }
 
@@ -91,11 +102,9 @@ static void find_dwarf(Source *source, Binary *binary, Target *target)
     if (!source->file)
         return;
     source->shared = debug_file_find_shared(source->file, target);
-    /* Distributions compress their debug files, which must then be inflated whole for every question. */
-    bool is_packaged = source->file != binary->file && dwarf_of(source->file)->sh_flags & SHF_COMPRESSED;
-    source->advance_ns = is_packaged ? 0 : ADVANCE_NS;
+    source->is_packaged = source->file != binary->file && dwarf_of(source->file)->sh_flags & SHF_COMPRESSED;
     source->price_ns =
-        START_NS + (is_packaged ? MIN(source->file->size, UINT32_MAX) * INFLATE_NS_PER_BYTE : 0);
+        START_NS + (source->is_packaged ? MIN(source->file->size, UINT32_MAX) * INFLATE_NS_PER_BYTE : 0);
 }
 
 static Source *source_of(SourceLines *lines, Binary *binary, Target *target)
@@ -127,8 +136,8 @@ static void take_answer(SourceLines *lines)
     if (dwarf_table_bytes(source->table) >= MAX_BYTES_PER_BINARY)
         source->file = NULL;
     source->price_ns = MAX(cost_ns, START_NS);
-    *(lines->is_advanced ? &source->advance_ns : &source->credit_ns) -= source->price_ns;
-    lines->fund_ns -= lines->is_advanced ? source->price_ns : 0;
+    source->credit_ns = 0;
+    lines->payer->balance_ns -= cost_ns;
     g_clear_pointer(&lines->job, dwarf_job_free);
     g_clear_pointer(&lines->chosen, binary_unref);
 }
@@ -142,16 +151,27 @@ static void poll_job(SourceLines *lines)
     }
 }
 
+/* The C library is among the callers of every sample, so a packaged binary earns by its own time alone. */
+static int64_t credit_for(const Source *source, const SourceQuestion *question)
+{
+    if (source->is_packaged)
+        return question->is_leaf ? CREDIT_NS : 0;
+    if (!question->is_recorded)
+        return question->is_leaf ? CREDIT_NS : CREDIT_NS / CALLER_DIVISOR;
+    bool is_first = dwarf_table_bytes(source->table) == 0;
+    return is_first ? source->price_ns : question->is_leaf ? RECORDED_CREDIT_NS : CREDIT_NS;
+}
+
 static void ask(SourceLines *lines, Source *source, const SourceQuestion *question)
 {
     if (g_hash_table_size(source->questions) < MAX_OPEN_QUESTIONS)
         g_hash_table_add(source->questions, GSIZE_TO_POINTER(question->address));
-    source->credit_ns += question->is_leaf ? CREDIT_PER_SAMPLE_NS : 0;
-    bool has_earned_it = source->credit_ns >= source->price_ns;
-    if (!lines->chosen && *lines->total_bytes < MAX_BYTES &&
-        (has_earned_it || (source->advance_ns > 0 && lines->fund_ns > 0))) {
+    source->credit_ns = MIN(source->credit_ns + credit_for(source, question), source->price_ns);
+    Fund *fund = question->is_recorded ? &lines->for_recordings : &lines->for_history;
+    if (!lines->chosen && source->credit_ns == source->price_ns && fund->balance_ns > 0 &&
+        *lines->total_bytes < MAX_BYTES) {
         lines->chosen = binary_ref(question->binary);
-        lines->is_advanced = !has_earned_it;
+        lines->payer = fund;
     }
 }
 
@@ -183,8 +203,8 @@ static int by_address(gconstpointer left, gconstpointer right)
 static Extent extent_around(Binary *binary, uint64_t address)
 {
     Extent function;
-    bool is_fit =
-        binary_function_extent(binary, address, &function) && function.size <= DWARF_MAX_QUESTION_CODE / 2;
+    bool is_fit = binary_function_extent(binary, address, &function) && extent_holds(function, address) &&
+                  function.size <= DWARF_MAX_QUESTION_CODE / 2;
     return is_fit ? function : (Extent){address, 1};
 }
 
@@ -233,15 +253,22 @@ static void start_job(SourceLines *lines)
     lines->job = dwarf_job_start(source->file->fd, source->shared ? source->shared->fd : -1, extents);
     if (lines->job)
         return;
-    source->credit_ns = source->advance_ns = 0;
+    source->credit_ns = 0;
+    lines->payer->balance_ns -= START_NS;
     g_clear_pointer(&lines->chosen, binary_unref);
+}
+
+static void refill(Fund *fund, int64_t passed_ns)
+{
+    fund->balance_ns = MIN(fund->balance_ns + passed_ns / fund->refill_divisor, fund->full_ns);
 }
 
 void source_lines_work(SourceLines *lines)
 {
     int64_t now = clock_now_ns(CLOCK_MONOTONIC);
-    lines->fund_ns = MIN(lines->fund_ns + (now - lines->funded_ns) / FUND_SHARE_OF_TIME, FUND_NS);
-    lines->funded_ns = now;
+    refill(&lines->for_history, now - lines->refilled_ns);
+    refill(&lines->for_recordings, now - lines->refilled_ns);
+    lines->refilled_ns = now;
     if (lines->job)
         poll_job(lines);
     else if (lines->chosen)

@@ -15,8 +15,9 @@ typedef struct {
     Binary *binary;
     Target *target; /* where debug files are looked for */
     uint64_t address;
-    Frame *function; /* what binary_function_at calls it */
-    bool is_leaf;    /* the sample was taken there */
+    Frame *function;  /* what binary_function_at calls it */
+    bool is_leaf;     /* the sample was taken there */
+    bool is_recorded; /* it is for a recording, not for the history */
 } SourceQuestion;
 
 /* Fills `chain`, innermost first; the last is the function itself. They are borrowed until the next sweep.

@@ -11,6 +11,7 @@
 #define MAX_CANDIDATES 24 /* aliases and nested symbols that are weighed for one address */
 #define SYMBOLS_PER_READ 2048
 #define NAMES_WINDOW (64 << 10)
+#define START_CODE_BYTES 42
 #define SHORT_NAME 256
 
 struct Symtab {
@@ -293,13 +294,21 @@ static void sort_keys(GArray *keys)
     }
 }
 
+/* Older C libraries leave _start, which is at the root of every stack, without a size. */
+static uint64_t size_of(const Symtab *table, const Elf64_Sym *entry)
+{
+    bool is_start =
+        entry->st_value == table->file->header.e_entry && ELF64_ST_TYPE(entry->st_info) == STT_FUNC;
+    return entry->st_size == 0 && is_start ? START_CODE_BYTES : entry->st_size;
+}
+
 static bool function_key(const Symtab *table, const Elf64_Sym *entry, uint32_t *high)
 {
     unsigned type = ELF64_ST_TYPE(entry->st_info);
     /* Assembly often gives a size but no type. */
     bool is_code = type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE;
     *high = entry->st_value - table->base;
-    return is_code && entry->st_size && entry->st_value - table->base <= UINT32_MAX;
+    return is_code && size_of(table, entry) && entry->st_value - table->base <= UINT32_MAX;
 }
 
 static void build_index(Symtab *table)
@@ -351,7 +360,7 @@ bool symtab_find_function(Symtab *table, uint64_t address, Symbol *symbol)
             break;
         Symbol candidate;
         if (read_entries(table, (uint32_t)key, 1, &candidate.entry) &&
-            extent_holds((Extent){candidate.entry.st_value, candidate.entry.st_size}, address) &&
+            extent_holds((Extent){candidate.entry.st_value, size_of(table, &candidate.entry)}, address) &&
             read_name(table, &candidate) && (!found || is_better_known(&candidate, symbol))) {
             *symbol = candidate;
             found = true;

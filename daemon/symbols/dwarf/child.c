@@ -70,6 +70,7 @@ static bool forbid_system_calls(void)
         ALLOW(mprotect),
         ALLOW(madvise),
         ALLOW(futex),
+        ALLOW(sigaltstack),
         ALLOW(exit_group),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
     };
