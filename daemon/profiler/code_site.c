@@ -35,7 +35,8 @@ void code_site_name(const CodeSite *site, const struct walk_frame *at, CodeChain
     const Mapping *mapping = mapped_binary(site, trace_address(at));
     JitCode published;
     if (mapping) {
-        NativeName name = machine_names_native(site->names, mapping, site->subject->process->target, at);
+        NativeName name =
+            machine_names_native(site->names, mapping, site->subject->process->target, at, false);
         for (Frame *const *inlined = name.inlined; inlined && *inlined; inlined++)
             collect(&chain->collector, *inlined);
         collect(&chain->collector, name.function);
