@@ -56,11 +56,25 @@ void subject_free(Subject *subject)
     g_free(subject);
 }
 
+/* V8 maps a piece of its own file a second time, near its generated code, and often at a lower address. */
+static bool is_second_view(const Maps *maps, const MappedFile *file)
+{
+    for (guint i = 0; i < maps->mappings->len; i++) {
+        const MappedFile *other = &maps_at(maps, i)->file;
+        uint64_t size = other->end - other->start;
+        if (other->inode == file->inode && other->device == file->device && size > file->end - file->start &&
+            file->offset - other->offset < size)
+            return true;
+    }
+    return false;
+}
+
 /* The first runtime found has the process, unless a later one has a reader and it has none. */
 static void consider_runtime(Subject *subject, const Mapping *mapping)
 {
     const RuntimeClass *class = runtime_class_of(mapping->binary);
-    if (!class || (subject->runtime_class && (subject->runtime_class->create || !class->create)))
+    if (!class || (subject->runtime_class && (subject->runtime_class->create || !class->create)) ||
+        is_second_view(&subject->process->maps, &mapping->file))
         return;
     subject_reset_runtime(subject);
     if (subject->home.binary)
