@@ -108,7 +108,8 @@ def test_an_inlined_function_has_its_samples_from_every_caller(cart):
 
 
 def test_selectors_apply(cart):
-    assert "no function like" in profctl("annotate", "total", "-i", cart, "--comm", "other", check=False).stderr
+    done = profctl("annotate", "total", "-i", cart, "--comm", "other", check=False)
+    assert done.returncode == 1 and "no function like" in done.stderr
 
 
 def on_terminal(*arguments, **environment):
@@ -217,7 +218,7 @@ def browser():
 
 
 def shown(browser, selector):
-    return browser("evaluate", f"[...document.querySelectorAll('{selector}')].map((node) => node.textContent)")
+    return browser("evaluate", f"[...document.querySelectorAll('{selector}')].map((it) => it.textContent)")
 
 
 def test_names_and_source_stay_text(browser, tmp_path, later):
@@ -302,8 +303,10 @@ def test_java_has_the_heat_on_the_hot_line_of_an_inlined_method(warm, build, tmp
     source = Path(shutil.copy(PROGRAMS / "Inlined.java", tmp_path / "src/main/java"))
     run(need("javac"), "-J-XX:TieredStopAtLevel=1", "-d", tmp_path, source)
     daemon, process = warm(need("java") if build == "installed" else runtime(build, "java"), "-Xbatch",
-                           "-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints", "Inlined", cwd=tmp_path)
-    assert_heat_is_on_the_inlined_line(ask_for_code(daemon, process, "work"), source, "Inlined.scramble", "idiv")
+                           "-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints", "Inlined",
+                           cwd=tmp_path)
+    answer = ask_for_code(daemon, process, "work")
+    assert_heat_is_on_the_inlined_line(answer, source, "Inlined.scramble", "idiv")
 
 
 def test_python_has_lines_and_no_machine_code(warm):
@@ -381,7 +384,8 @@ int main(int count, char **arguments)
 """
 
 
-@pytest.mark.parametrize("claimed, expected", [(9, ["push rbp", "mov rbp, rsp", "inc rax", "jmp +0x4"]), (64, [])])
+@pytest.mark.parametrize("claimed, expected", [(9, ["push rbp", "mov rbp, rsp", "inc rax", "jmp +0x4"]),
+                                               (64, [])])
 def test_perf_map_code_is_given_unless_its_bounds_take_in_data(warm, tmp_path, claimed, expected):
     daemon, process = warm(compile_c(PUBLISHER, tmp_path / "publisher"), claimed)
     try:

@@ -12,11 +12,15 @@ function work(rounds) {
     return value;
 }
 
-for (let i = 0; i < 2000; i++)
-    work(100);
-let calls = 0;
-for (;;) {
-    work(20000);
-    if (++calls === 3000)
-        require("fs").writeSync(1, "ready\n");
+// Called from the event loop, as a server's handlers are. By then the last tier has long had its turn.
+const READY_MICROSECONDS = 700000;
+let ready = false;
+function turn() {
+    work(50000);
+    if (!ready && process.cpuUsage().user > READY_MICROSECONDS) {
+        ready = true;
+        console.log("ready");
+    }
+    setImmediate(turn);
 }
+turn();
