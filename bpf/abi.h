@@ -1,6 +1,7 @@
 /* What the BPF program and the daemon tell each other. */
 #pragma once
 
+#include "bpf/probe_abi.h"
 #include "bpf/walk/types.h"
 
 #define ABI_MAX_PROCESSES 8192
@@ -23,6 +24,7 @@ struct process_description {
     __s32 perf_map;  /* the daemon's descriptor of it, or -1 */
     __u16 irregular; /* see struct walk */
     __u16 impatient; /* every sample is urgent: the daemon is waiting for the runtime to come up */
+    __u64 probed[PROBES_PER_PROCESS]; /* where it may have uprobes */
     struct walk_runtime runtime;
     __u64 region_count;
     struct walk_region regions[WALK_MAX_REGIONS]; /* those that samples have needed */
@@ -35,6 +37,7 @@ enum record_flag {
     RECORD_DESCRIBED = 1 << 3, /* the runtime's parts of the walker ran */
     RECORD_NOTES_CUT = 1 << 4,
     RECORD_IN_EXEC = 1 << 5, /* between two programs: `image` may be either's */
+    RECORD_EVENT = 1 << 6,   /* from a uprobe, for all streams: see struct probe_hit */
 };
 
 /* A sample in the ring buffer. What follows it, each part only if present:

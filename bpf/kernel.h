@@ -41,6 +41,10 @@ struct thread_struct {
     unsigned long fsbase;
 };
 
+struct uprobe_task {
+    unsigned long vaddr, xol_vaddr;
+};
+
 struct task_struct {
     unsigned int flags;
     struct mm_struct *mm;
@@ -51,6 +55,7 @@ struct task_struct {
     __u64 start_time;
     __u64 self_exec_id;
     struct files_struct *files;
+    struct uprobe_task *utask;
     struct thread_struct thread;
 };
 

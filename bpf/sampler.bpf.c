@@ -1,5 +1,6 @@
 /* Takes one sample at each timer tick: who is running, the kernel stack, and the user stack as far as the
  * rules at hand reach. */
+#include "bpf/probe_trap_x86_64.h"
 #include "bpf/send.h"
 #include "bpf/task.h"
 #include "bpf/x86_64.h"
@@ -109,10 +110,9 @@ WALK_FUNCTION(walk_user_stack)
     return 0;
 }
 
-WALK_INLINE void take_user_stack(struct workspace *s, struct task_struct *task)
+WALK_INLINE void begin_walk(struct workspace *s, struct task_struct *task)
 {
     struct walk *w = &s->walk;
-    bool walkable = read_user_registers(w);
     w->tid = own_pid(task);
     w->image = s->record.image;
     w->live = 1;
@@ -120,9 +120,11 @@ WALK_INLINE void take_user_stack(struct workspace *s, struct task_struct *task)
     w->window_start = ~0ull;
     w->end = WALK_NO_RULE;
     walk_start(w);
-    if (walkable)
-        walk_user_stack(w);
+}
 
+WALK_INLINE void end_walk(struct workspace *s, struct task_struct *task)
+{
+    struct walk *w = &s->walk;
     s->record.flags |= RECORD_USER | w->notes_cut * RECORD_NOTES_CUT;
     if (w->guessed || w->depth == 0)
         copy_top(s);
@@ -136,6 +138,25 @@ WALK_INLINE void take_user_stack(struct workspace *s, struct task_struct *task)
     s->user.depth = w->depth;
     s->user.note_count = w->note_count;
     s->user.end = w->end;
+}
+
+WALK_INLINE void take_user_stack(struct workspace *s, struct task_struct *task,
+                                 const struct process_description *process)
+{
+    bool walkable = read_user_registers(&s->walk);
+    leave_probe(s, task, process);
+    begin_walk(s, task);
+    if (walkable)
+        walk_user_stack(&s->walk);
+    end_walk(s, task);
+}
+
+WALK_INLINE void begin_record(struct workspace *s, struct task_struct *task, struct process_key key,
+                              __u64 stream)
+{
+    s->record = (struct record){bpf_ktime_get_ns(), key.pid, visible_pid(task), key.image, stream, 0, 0, ""};
+    bpf_get_current_comm(s->record.thread, sizeof s->record.thread);
+    s->user.depth = s->user.note_count = s->user.stack_size = s->walk.urgent = s->walk.sighted = 0;
 }
 
 WALK_INLINE bool has_user_stack(struct workspace *s, struct task_struct *task)
@@ -162,9 +183,7 @@ int on_tick(void *context)
     if (!wanted && stream != ABI_STREAM_HISTORY)
         return 0;
 
-    s->record = (struct record){bpf_ktime_get_ns(), key.pid, visible_pid(task), key.image, stream, 0, 0, ""};
-    bpf_get_current_comm(s->record.thread, sizeof s->record.thread);
-    s->user.depth = s->user.note_count = s->user.stack_size = s->walk.urgent = s->walk.sighted = 0;
+    begin_record(s, task, key, stream);
     if (!wanted) {
         s->record.flags = RECORD_UNWANTED;
         return send_sample(s);
@@ -177,7 +196,9 @@ int on_tick(void *context)
         adopt_description(s, process);
         if (!process)
             inherit_runtime(s, task);
-        take_user_stack(s, task);
+        take_user_stack(s, task, process);
     }
     return send_sample(s);
 }
+
+#include "bpf/probes.h"

@@ -22,6 +22,12 @@ WALK_INLINE __u64 interrupted_pc(const void *context)
     return ((const struct saved_registers *)context)->ip;
 }
 
+/* Of the function whose entry a uprobe is on. */
+WALK_INLINE __u64 second_argument(const void *context)
+{
+    return ((const struct saved_registers *)context)->si;
+}
+
 /* Returns 0 for 32-bit code, which the walker cannot follow. A function of its own, so that its large frame
  * is not on the BPF stack during the walk. */
 WALK_FUNCTION(read_user_registers)

@@ -99,6 +99,8 @@ void profile_builder_add(ProfileBuilder *builder, const BuilderSample *sample)
     if (full)
         profile_add_note(profile, "the recording grew too large: later samples have lost their times, and "
                                   "new stacks end in [pruned]; record for less time, or lower --hz");
+    if (sample->type != SAMPLE_CPU && sample->amount.count > 1)
+        profile_add_note(profile, NOTE_ESTIMATES);
     add_in_step(profile, entry);
     if (sample->type == SAMPLE_CPU)
         amount_add(&profile->coverage.selected, sample->amount);

@@ -33,7 +33,7 @@ typedef enum {
     MESSAGE_STATUS,
     /* -> {"processes": [{"pid", "started_ns", "comm", "program"?, "service", "unit"?, "container"?,
      *     "labels": ["key=value"], "exited": bool, "registered": bool, "runtime"?, "version"?,
-     *     "names_from"?, "remedy"?, "samples", "named"}]} */
+     *     "names_from"?, "probes"?, "remedy"?, "samples", "named"}]} */
     MESSAGE_PS,
     /* One of {"pid": N}, {"comm": text}, {"unit": text} */
     MESSAGE_REGISTER,
@@ -53,6 +53,11 @@ typedef enum {
      *               and "targets": {offset: name of what is called}}]}
      * Places count from 1; 0 is none. The hit of a call is at its last byte. */
     MESSAGE_RECORD_CODE,
+    /* {"pid"}: watches its allocation sites, until the next message or the end of the connection. */
+    MESSAGE_SITES_START,
+    /* -> {"problem"?, "sites": [{"name", "file"?, "line", "site", "created", "found", "state",
+     *     "decisions": [{"from", "to", "times", "created", "found"}]}]} */
+    MESSAGE_SITES_STOP,
     MESSAGE_TYPE_COUNT,
 } MessageType;
 

@@ -63,6 +63,8 @@ typedef struct {
     int64_t until_ns;
 } Period;
 
+#define NOTE_ESTIMATES "events came too fast to record each one, so the figures are estimates"
+
 /* What an answer really covers. 0 means unknown. */
 typedef struct {
     int64_t since_ns;

@@ -27,6 +27,9 @@ enum walk_register {
     WALK_SP = WALK_RSP,
     WALK_FP = WALK_RBP,
     WALK_BX = WALK_RBX, /* the dynamic linker's trampolines keep their frame in it */
+    WALK_ARGUMENT_1 = WALK_RDI,
+    WALK_ARGUMENT_2 = WALK_RSI,
+    WALK_ARGUMENT_3 = WALK_RDX,
 };
 
 struct walk_registers {

@@ -95,7 +95,14 @@ static int open_here(const HelperRequest *request, int file)
 
 static int request_event(HelperRequest request, int file)
 {
-    return helper < 0 ? open_here(&request, file) : helper_call(helper, &request, file);
+    /* Uprobes are opened on another thread, and the helper's answers do not say whose they are. */
+    static GMutex turn;
+    g_mutex_lock(&turn);
+    int event = helper < 0 ? open_here(&request, file) : helper_call(helper, &request, file);
+    int cause = errno;
+    g_mutex_unlock(&turn);
+    errno = cause;
+    return event;
 }
 
 int perf_event_start_helper(GError **error)

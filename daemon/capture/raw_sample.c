@@ -10,6 +10,10 @@ bool raw_sample_parse(RawSample *sample, const void *bytes, size_t size)
         sample->head->stream >= ABI_STREAMS)
         return false;
     sample->kernel = (const void *)cursor_take(&cursor, sample->head->kernel_depth * sizeof *sample->kernel);
+    if (sample->head->flags & RECORD_EVENT &&
+        (sample->head->kernel_depth * sizeof *sample->kernel != sizeof(struct probe_hit) ||
+         !(sample->head->flags & RECORD_USER)))
+        return false;
     if (!(sample->head->flags & RECORD_USER))
         return !cursor.failed;
 

@@ -2,6 +2,7 @@
 
 #include "daemon/model/clock.h"
 #include "daemon/profiler/code_heat.h"
+#include "daemon/profiler/events.h"
 
 #include <string.h>
 
@@ -18,6 +19,7 @@ void pipeline_init(Pipeline *pipeline, Capture *capture, FrameTable *frames)
     pipeline->capture = capture;
     pipeline->world =
         (SubjectWorld){.frames = frames, .binaries = binary_cache_new(frames), .sampler = sampler};
+    pipeline->world.owner = pipeline;
     pipeline->processes = process_table_new(on_drop, pipeline);
     pipeline->unwinder = unwinder_new(sampler_rules(sampler));
     pipeline->namer = stack_namer_new(frames);
@@ -27,6 +29,7 @@ void pipeline_init(Pipeline *pipeline, Capture *capture, FrameTable *frames)
 void pipeline_clear(Pipeline *pipeline)
 {
     g_clear_pointer(&pipeline->processes, process_table_free);
+    g_clear_pointer(&pipeline->probes, probes_free);
     g_clear_pointer(&pipeline->exited, reports_free);
     g_clear_pointer(&pipeline->namer, stack_namer_free);
     g_clear_pointer(&pipeline->unwinder, unwinder_free);
@@ -84,15 +87,29 @@ static void settle_registration(Pipeline *pipeline, Subject *subject)
 
 void pipeline_reconsider(Pipeline *pipeline, Subject *subject)
 {
-    if (!subject->image)
+    if (!subject->image && !subject->is_open)
         return;
     settle_registration(pipeline, subject);
+    events_reconsider(pipeline, subject);
     subject_publish(subject);
 }
 
 static Subject *subject_of(Pipeline *pipeline, Process *process)
 {
     return process->watcher ? process->watcher : subject_new(&pipeline->world, process, NULL, 0);
+}
+
+Subject *pipeline_open(Pipeline *pipeline, Process *process)
+{
+    Subject *subject = subject_of(pipeline, process);
+    uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
+    if (!process->maps_are_whole)
+        read_maps(pipeline, subject, now_ns);
+    if (!subject->is_open)
+        subject_open_mappings(subject);
+    subject_follow_runtime(subject, now_ns);
+    pipeline_reconsider(pipeline, subject);
+    return subject;
 }
 
 /* A child runs its parent's generated code, under the names that the parent gave it. */
@@ -122,6 +139,7 @@ static bool on_event(void *context, const ProcessEvent *event)
         subject_follow_runtime(subject, event->time_ns);
     if (event->kind == PROCESS_RENAMED || !subject->registration_is_settled)
         pipeline_reconsider(pipeline, subject);
+    events_reconsider(pipeline, subject);
     if (pressing)
         subject_publish(subject);
     return pressing;
@@ -169,12 +187,12 @@ static uint64_t top_code_start(void *context, const Trace *trace)
     return subject_jit_code(question->subject, trace->top->pc, question->moment, &code) ? code.start : 0;
 }
 
-static NamedStack name_with_user_stack(Pipeline *pipeline, Subject *subject, const RawSample *sample)
+void pipeline_unwind(Pipeline *pipeline, Subject *subject, Runtime *reader, const RawSample *sample,
+                     Trace *trace)
 {
-    subject_follow_runtime(subject, sample->head->time_ns);
     CodeQuestion question = {
         .subject = subject,
-        .reader = pipeline->streams[sample->head->stream].introspect ? subject_reader(subject) : NULL,
+        .reader = reader,
         .moment = {sample->head->time_ns, sample->user->perf_map_size},
     };
     UnwindScene scene = {
@@ -186,22 +204,29 @@ static NamedStack name_with_user_stack(Pipeline *pipeline, Subject *subject, con
         .top_code_start = top_code_start,
         .context = &question,
     };
+    unwinder_run(pipeline->unwinder, &scene, sample, trace);
+}
+
+static NamedStack name_with_user_stack(Pipeline *pipeline, Subject *subject, const RawSample *sample)
+{
+    subject_follow_runtime(subject, sample->head->time_ns);
+    Runtime *reader = pipeline->streams[sample->head->stream].introspect ? subject_reader(subject) : NULL;
     Trace trace;
-    unwinder_run(pipeline->unwinder, &scene, sample, &trace);
+    pipeline_unwind(pipeline, subject, reader, sample, &trace);
     if (trace.depth > 0 && trace.end != WALK_TOO_DEEP &&
         (trace.frames[0].flags | trace.frames[trace.depth - 1].flags) & WALK_FRAME_GENERATED)
         subject_count_walk(subject, trace.end == WALK_WHOLE);
 
     /* Before naming, which is slow the first time: until then the kernel defers every sample. */
     subject_publish(subject);
-    NamedStack stack = stack_namer_name(pipeline->namer, subject, question.reader, sample, &trace);
+    NamedStack stack = stack_namer_name(pipeline->namer, subject, reader, sample, &trace);
     pipeline->counters.deferred += sample->user->end == WALK_DEFERRED;
     pipeline->counters.cut[trace.end] += stack.is_cut;
     CodeHeat *heat = pipeline->streams[sample->head->stream].code_heat;
     if (heat)
         code_heat_add(heat,
-                      (CodeSite){subject, question.reader, stack_namer_machine_names(pipeline->namer),
-                                 question.moment, &trace, NULL},
+                      (CodeSite){subject, reader, stack_namer_machine_names(pipeline->namer),
+                                 {trace.time_ns, sample->user->perf_map_size}, &trace, NULL},
                       stack);
     return stack;
 }
@@ -247,7 +272,9 @@ static void on_sample(void *context, const RawSample *sample)
     Subject *subject = subject_for(pipeline, sample);
     bool is_history = head->stream == ABI_STREAM_HISTORY;
     bool wanted = is_history ? subject->registered : subject->process->recorded >> head->stream & 1;
-    if (wanted && !(head->flags & RECORD_UNWANTED)) {
+    if (head->flags & RECORD_EVENT) {
+        events_take(pipeline, subject, sample);
+    } else if (wanted && !(head->flags & RECORD_UNWANTED)) {
         NamedStack stack = sample->user ? name_with_user_stack(pipeline, subject, sample)
                                         : stack_namer_name(pipeline->namer, subject, NULL, sample, NULL);
         subject->named += !stack.is_cut && !stack.has_unknown;
@@ -255,6 +282,7 @@ static void on_sample(void *context, const RawSample *sample)
     } else if (is_history) {
         deliver(pipeline, subject, head, stack_namer_unregistered(pipeline->namer));
     }
+    events_reconsider(pipeline, subject);
     subject_publish(subject);
 }
 

@@ -17,7 +17,7 @@ typedef struct {
 } PipelineStream;
 
 typedef struct {
-    uint64_t samples, deferred, lost, events_lost;
+    uint64_t samples, deferred, lost, events_lost, probe_hits;
     uint64_t cut[WALK_NO_RULE + 1]; /* by how the walk ended; under WALK_WHOLE, by the runtime's reader */
 } PipelineCounters;
 
@@ -28,6 +28,8 @@ typedef struct {
     Unwinder *unwinder;
     StackNamer *namer;
     Reports *exited;
+    Probes *probes;
+    bool wants_probes;
 
     PipelineStream streams[ABI_STREAMS];
     bool (*is_registered)(void *context, const Origin *origin, bool interpreted);
@@ -44,3 +46,9 @@ void pipeline_clear(Pipeline *pipeline);
 
 /* Asks again whether the process is registered, and tells the kernel what it wants of it. */
 void pipeline_reconsider(Pipeline *pipeline, Subject *subject);
+/* Looks at a process that may not have been sampled yet, so that its runtime is known and probed. */
+Subject *pipeline_open(Pipeline *pipeline, Process *process);
+
+/* Finishes and repairs the walk of a sample that has a user stack. `reader` may be NULL. */
+void pipeline_unwind(Pipeline *pipeline, Subject *subject, Runtime *reader, const RawSample *sample,
+                     Trace *trace);

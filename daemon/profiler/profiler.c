@@ -1,9 +1,10 @@
 #include "daemon/profiler/profiler.h"
 
 #include "daemon/model/clock.h"
-#include "daemon/profiler/pipeline.h"
+#include "daemon/profiler/events.h"
 #include "proto/error.h"
 
+#include <errno.h>
 #include <malloc.h>
 #include <string.h>
 
@@ -52,6 +53,7 @@ void profiler_flush(Profiler *profiler)
 {
     capture_flush(profiler->capture);
     report_losses(profiler);
+    probes_settle(profiler->pipeline.probes);
 }
 
 /* Gives back to the system what a burst of work has left free. */
@@ -113,6 +115,7 @@ bool profiler_configure(Profiler *profiler, const ProfilerSettings *settings, GE
         !capture_start_stream(profiler->capture, ABI_STREAM_HISTORY, period_ns, error))
         return false;
     history->period_ns = period_ns;
+    pipeline->wants_probes = settings->probes;
     pipeline->is_registered = settings->is_registered;
     pipeline->registration_context = settings->context;
     process_table_set_labels(pipeline->processes, settings->labels);
@@ -141,6 +144,8 @@ Profiler *profiler_new(sd_event *loop, FrameTable *frames, const ProfilerSetting
                                             TICK_ACCURACY_US, on_timer, profiler);
     if (result >= 0)
         result = sd_event_add_post(loop, &profiler->after_batch, on_batch_done, profiler);
+    if (result >= 0 && !(profiler->pipeline.probes = probes_new(loop, profiler->capture)))
+        result = -errno;
     if (result < 0) {
         error_set(error, "cannot set a timer: %s", g_strerror(-result));
         return NULL;
@@ -191,13 +196,14 @@ Origin *profiler_find_process(Profiler *profiler, pid_t pid)
     return process ? process_table_origin(profiler->pipeline.processes, process) : NULL;
 }
 
-static void set_recorded(Process *process, uint32_t recorded)
+static void set_recorded(Pipeline *pipeline, Process *process, uint32_t recorded)
 {
     Subject *subject = process->watcher;
     bool changed = recorded != process->recorded;
     process->recorded = recorded;
     if (subject && changed) {
         subject->is_stale = true;
+        events_reconsider(pipeline, subject);
         subject_publish(subject);
     }
 }
@@ -220,6 +226,8 @@ Recording *profiler_start_recording(Profiler *profiler, const RecordingSettings 
                   settings->pid);
         return NULL;
     }
+    if (settings->from_exec && settings->introspect && pipeline->wants_probes)
+        probes_prepare(pipeline->probes);
     PipelineStream stream = {sink, period_of(settings->hz), clock_now_ns(CLOCK_MONOTONIC),
                              settings->introspect, settings->code_heat};
     if (!capture_start_stream(profiler->capture, index, stream.period_ns, error))
@@ -229,7 +237,9 @@ Recording *profiler_start_recording(Profiler *profiler, const RecordingSettings 
     root->recorded_after_exec |= settings->from_exec << index;
     FOR_EACH_PROCESS (profiler, process)
         if (!settings->from_exec && process_table_descends(pipeline->processes, process, root->pid))
-            set_recorded(process, process->recorded | 1u << index);
+            set_recorded(pipeline, process, process->recorded | 1u << index);
+    if (!settings->from_exec)
+        pipeline_open(pipeline, root);
     Recording *recording = g_new(Recording, 1);
     recording->stream = index;
     return recording;
@@ -243,9 +253,24 @@ void profiler_stop_recording(Profiler *profiler, Recording *recording)
     profiler->pipeline.streams[recording->stream] = (PipelineStream){0};
     FOR_EACH_PROCESS (profiler, process) {
         process->recorded_after_exec &= others;
-        set_recorded(process, process->recorded & others);
+        set_recorded(pipeline, process, process->recorded & others);
     }
     g_free(recording);
+}
+
+Survey *profiler_start_survey(Profiler *profiler, pid_t pid, GError **error)
+{
+    Pipeline *pipeline = &profiler->pipeline;
+    Process *process = live_process(profiler, pid);
+    if (!process)
+        error_set(error, "process %d has exited", pid);
+    return process ? events_start_survey(pipeline, pipeline_open(pipeline, process), error) : NULL;
+}
+
+json_t *profiler_stop_survey(Profiler *profiler, Survey *survey)
+{
+    profiler_flush(profiler);
+    return survey_finish(survey);
 }
 
 void profiler_visit_processes(Profiler *profiler, void (*visit)(void *context, const ProcessReport *report),
@@ -273,6 +298,8 @@ void profiler_visit_counters(Profiler *profiler,
     visit(context, COUNTER_INFO, "deferred", counters->deferred);
     visit(context, COUNTER_INFO, "event_gaps", counters->events_lost);
     visit(context, COUNTER_INFO, "processes", g_hash_table_size(process_table_all(pipeline->processes)));
+    visit(context, COUNTER_INFO, "probed_processes", probes_count(pipeline->probes));
+    visit(context, COUNTER_INFO, "probe_hits", counters->probe_hits);
     visit(context, COUNTER_INFO, "cpus", capture_online_cpus(profiler->capture));
     visit(context, COUNTER_INFO, "bpf_map_bytes", sampler_map_bytes(pipeline->world.sampler));
 }

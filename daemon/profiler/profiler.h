@@ -3,6 +3,7 @@
 
 #include "daemon/model/sample.h"
 
+#include <jansson.h>
 #include <stdbool.h>
 #include <sys/types.h>
 #include <systemd/sd-event.h>
@@ -10,6 +11,7 @@
 typedef struct Profiler Profiler;
 typedef struct Recording Recording;
 typedef struct CodeHeat CodeHeat;
+typedef struct Survey Survey;
 
 typedef struct {
     unsigned hz;
@@ -54,6 +56,11 @@ Recording *profiler_start_recording(Profiler *profiler, const RecordingSettings 
 /* Delivers the last samples, and frees the recording. */
 void profiler_stop_recording(Profiler *profiler, Recording *recording);
 
+/* Watches a process's allocation sites. Stopping frees the survey, and gives the reply to
+ * MESSAGE_SITES_STOP; the process may have exited meanwhile. */
+Survey *profiler_start_survey(Profiler *profiler, pid_t pid, GError **error);
+json_t *profiler_stop_survey(Profiler *profiler, Survey *survey);
+
 /* One sampled process, as `profctl ps` shows it. Strings other than the origin's may be NULL. */
 typedef struct {
     const Origin *origin;
@@ -62,6 +69,7 @@ typedef struct {
     const char *runtime; /* "node" */
     const char *version;
     const char *names_from; /* "introspection", "perf map", "jitdump" */
+    const char *probes;     /* "on", "in spells" */
     const char *remedy;     /* set if little is named, or something is unavailable */
     uint64_t samples;
     uint64_t named; /* samples with a whole stack and no unknown frame */

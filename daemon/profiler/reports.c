@@ -44,7 +44,7 @@ static char *remedy_for(const Subject *subject, const char *names_from)
     if (!class && !names_from && subject->met_generated_code &&
         subject->named < WELL_NAMED * subject->samples)
         return g_strdup("it runs generated code: have it write a perf map or a jitdump");
-    return NULL;
+    return subject->probes ? probe_set_problem(subject->probes) : NULL;
 }
 
 void report_subject(const Subject *subject, ReportVisitor visit, void *context)
@@ -60,6 +60,7 @@ void report_subject(const Subject *subject, ReportVisitor visit, void *context)
         .runtime = subject->runtime_class ? subject->runtime_class->name : NULL,
         .version = subject->runtime && subject->runtime->version[0] ? subject->runtime->version : NULL,
         .names_from = names_from,
+        .probes = subject->probes ? probe_set_state(subject->probes) : NULL,
         .remedy = remedy,
         .samples = subject->samples,
         .named = subject->named,
@@ -74,6 +75,7 @@ static void keep(void *context, const ProcessReport *report)
     origin_ref((Origin *)kept->origin);
     kept->version = g_strdup(report->version);
     kept->remedy = g_strdup(report->remedy);
+    kept->probes = NULL;
     kept->exited = true;
     GQueue *queue = report->samples < SAMPLES_OF_A_BRIEF_PROCESS ? &reports->brief : &reports->lasting;
     g_queue_push_tail(queue, kept);

@@ -46,6 +46,7 @@ void subject_reset_runtime(Subject *subject)
 
 void subject_free(Subject *subject)
 {
+    probe_set_free(subject->probes);
     if (subject->version)
         sampler_forget(subject->world->sampler, key_of(subject));
     subject_reset_runtime(subject);
@@ -243,6 +244,8 @@ void subject_publish(Subject *subject)
         .runtime = subject->described,
         .region_count = subject->regions->len,
     };
+    if (subject->probes)
+        probe_set_addresses(subject->probes, description.probed);
     if (subject->regions->len > 0)
         memcpy(description.regions, subject->regions->data,
                subject->regions->len * sizeof *description.regions);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/capture/sampler.h"
+#include "daemon/probes/probes.h"
 #include "daemon/process/table.h"
 #include "daemon/runtimes/runtime.h"
 #include "daemon/symbols/jit.h"
@@ -12,6 +13,7 @@ typedef struct {
     BinaryCache *binaries;
     Sampler *sampler;
     bool introspect;
+    void *owner;
 } SubjectWorld;
 
 typedef struct {
@@ -30,6 +32,7 @@ typedef struct {
     struct walk_runtime described; /* what the walker is told */
     uint64_t described_ns;
     unsigned patience; /* samples left for which a starting runtime is waited on */
+    ProbeSet *probes;  /* NULL until they are first wanted */
 
     JitSymbols *jit;
     int perf_map;

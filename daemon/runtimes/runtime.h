@@ -6,6 +6,7 @@
 #include "daemon/unwind/trace.h"
 
 typedef struct RuntimeClass RuntimeClass;
+typedef struct RuntimeProbes RuntimeProbes;
 
 /* Where a runtime was found. All of it outlives the Runtime. */
 typedef struct {
@@ -79,6 +80,9 @@ struct RuntimeClass {
                              const struct walk_frame *at, Namer *namer);
     bool (*locate_code)(Runtime *runtime, const Trace *trace, const struct walk_frame *frame,
                         RuntimeCode *code);
+
+    /* Optional: its deopts and collections; see probes.h. */
+    const RuntimeProbes *probes;
 };
 
 /* The runtime that lives in this file, or NULL. Remembered with the file. */

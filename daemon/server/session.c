@@ -161,6 +161,23 @@ static bool answer_record_code(Session *session, const Message *request G_GNUC_U
     return reply_ok(session, code_heat_report(session->code_heat));
 }
 
+static bool answer_sites_start(Session *session, const Message *request, GError **error)
+{
+    if (session->survey)
+        return error_set_usage(error, "this connection is already watching allocation sites");
+    const Origin *origin = requested_process(session->state, request->body, error);
+    session->survey = origin ? profiler_start_survey(session->state->profiler, origin->pid, error) : NULL;
+    return session->survey && reply_ok(session, NULL);
+}
+
+static bool answer_sites_stop(Session *session, const Message *request G_GNUC_UNUSED, GError **error)
+{
+    if (!session->survey)
+        return error_set_usage(error, "this connection is not watching allocation sites");
+    return reply_ok(session,
+                    profiler_stop_survey(session->state->profiler, g_steal_pointer(&session->survey)));
+}
+
 /* Each replies, sees to it that a reply comes later, or fails. */
 static bool (*const answers[MESSAGE_TYPE_COUNT])(Session *, const Message *, GError **) = {
     [MESSAGE_QUERY] = answer_query,
@@ -172,6 +189,8 @@ static bool (*const answers[MESSAGE_TYPE_COUNT])(Session *, const Message *, GEr
     [MESSAGE_RECORD_PROGRESS] = answer_record_progress,
     [MESSAGE_RECORD_STOP] = answer_record_stop,
     [MESSAGE_RECORD_CODE] = answer_record_code,
+    [MESSAGE_SITES_START] = answer_sites_start,
+    [MESSAGE_SITES_STOP] = answer_sites_stop,
 };
 
 static void on_request(void *context, const Message *request)
@@ -210,6 +229,8 @@ void session_free(Session *session)
         store_query_cancel(session->query);
     recorder_free(session->recorder);
     code_heat_free(session->code_heat);
+    if (session->survey)
+        json_decref(profiler_stop_survey(session->state->profiler, session->survey));
     connection_free(session->connection);
     g_free(session);
 }

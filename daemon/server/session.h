@@ -15,6 +15,7 @@ typedef struct {
     StoreQuery *query;
     Recorder *recorder;
     CodeHeat *code_heat; /* of the latest recording, if that asked for one */
+    Survey *survey;
 } Session;
 
 /* Takes `fd`, and adds a session to `all`. The session takes itself out when the client goes. */

@@ -281,7 +281,7 @@ Profile *scan_finish(Scan *scan)
     flush_functions(scan);
     Profile *profile = reducer_finish(scan->reducer);
     if (scan->estimated)
-        profile_add_note(profile, "Events came too fast to record each one: the figures are estimates.");
+        profile_add_note(profile, NOTE_ESTIMATES);
     if (scan->crowded)
         profile_add_note(profile,
                          "The period has too many processes to list: small ones were put under PID 0.");

@@ -1,7 +1,7 @@
 #include "daemon/runtimes/v8/v8.h"
 
+#include "daemon/runtimes/v8/events.h"
 #include "daemon/runtimes/v8/instructions.h"
-#include "daemon/runtimes/v8/stack.h"
 #include "proto/error.h"
 
 enum {
@@ -165,7 +165,7 @@ static bool runs_script(const Trace *trace)
     return generated >= MIN_SCRIPT_FRAMES;
 }
 
-static void name_stack(Runtime *runtime, const Trace *trace, Namer *namer)
+V8StackContext v8_enter(Runtime *runtime, const Trace *trace)
 {
     Reader *reader = (Reader *)runtime;
     V8StackContext context = {.home = &reader->home,
@@ -173,6 +173,13 @@ static void name_stack(Runtime *runtime, const Trace *trace, Namer *namer)
                               .unknown = reader->unknown,
                               .wasm = reader->wasm};
     context.builtins = reader->build->builtins;
+    return context;
+}
+
+static void name_stack(Runtime *runtime, const Trace *trace, Namer *namer)
+{
+    Reader *reader = (Reader *)runtime;
+    V8StackContext context = v8_enter(runtime, trace);
     if (!reader->confirmed)
         reader->doubts += trace->described && runs_script(trace);
     if (context.isolate)
@@ -274,4 +281,5 @@ const RuntimeClass v8_class = {
     .top_code_start = top_code_start,
     .name_instruction = name_instruction,
     .locate_code = locate_code,
+    .probes = &v8_probes,
 };
