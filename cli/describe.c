@@ -141,11 +141,12 @@ GStrv describe_caveats(const Profile *profile, const Query *query)
     const Coverage *coverage = &profile->coverage;
     GPtrArray *caveats = g_ptr_array_copy(coverage->notes, (GCopyFunc)(void (*)(void))g_strdup, NULL);
     double cores = coverage_cores(coverage, coverage->selected);
-    if (cores > 0 && cores < IDLE_CORES)
+    bool is_of_cpu = query_wants_type(query, SAMPLE_CPU);
+    if (is_of_cpu && cores > 0 && cores < IDLE_CORES)
         g_ptr_array_add(caveats,
                         g_strdup("nearly idle: waiting (for I/O, locks, timers or other services) is "
                                  "not sampled, so if this was slow, the cause is not below"));
-    if (coverage->focused.count && coverage->focused.count < FEW_SAMPLES && coverage->hz)
+    if (is_of_cpu && coverage->focused.count && coverage->focused.count < FEW_SAMPLES && coverage->hz)
         g_ptr_array_add(caveats,
                         g_strdup("there are few samples, so shares are rough; take a longer period"));
     if (lost_share(coverage) >= NOTABLE_LOSS)
@@ -153,17 +154,18 @@ GStrv describe_caveats(const Profile *profile, const Query *query)
             caveats, g_strdup("samples were lost, so CPU times may be too low; `profctl status` says why"));
     if (coverage->resolution_ns >= 60 * NS_PER_SECOND &&
         (query->until_ns - query->since_ns < 10 * coverage->resolution_ns ||
-         (query->step_ns && query->step_ns < coverage->resolution_ns))) {
+         (query->step_ns > QUERY_EXACT_TIMES && query->step_ns < coverage->resolution_ns))) {
         g_autofree char *length = when_format_length(coverage->resolution_ns);
         g_ptr_array_add(caveats,
                         g_strdup_printf("this period is kept in windows of %s, which count whole", length));
     }
-    add_marker_caveats(caveats, profile, query);
+    if (is_of_cpu)
+        add_marker_caveats(caveats, profile, query);
     g_ptr_array_add(caveats, NULL);
     return (GStrv)g_ptr_array_free(caveats, FALSE);
 }
 
-static char *describe_line(const FrameInfo *frame)
+char *describe_line(const FrameInfo *frame)
 {
     if (!frame->line)
         return frame_label(frame);

@@ -10,6 +10,8 @@
 char *describe_coverage(const Coverage *coverage);
 /* Why an answer could mislead, a sentence each; perhaps none. */
 GStrv describe_caveats(const Profile *profile, const Query *query);
+/* A function at the line that it is running: `name (file:line)`. */
+char *describe_line(const FrameInfo *frame);
 /* The name of a row in the answer to a grouped query. */
 char *describe_row(const Profile *profile, const Entry *row, const Query *query);
 

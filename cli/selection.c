@@ -1,5 +1,6 @@
 #include "cli/selection.h"
 
+#include "cli/fields.h"
 #include "cli/progress.h"
 #include "cli/when.h"
 #include "proto/error.h"
@@ -195,4 +196,18 @@ char *selection_title(const Selection *selection, const Query *query)
     if (query->focus)
         g_string_append_printf(title, " · in %s", query->focus);
     return g_utf8_make_valid(title->str, -1);
+}
+
+bool selection_has_process(const Query *query, const json_t *process)
+{
+    const json_t *list = json_object_get(process, "labels");
+    g_autofree const char **labels = g_new0(const char *, json_array_size(list) + 1);
+    for (size_t i = 0; i < json_array_size(list); i++)
+        labels[i] = json_string_value(json_array_get(list, i));
+    return query_selects(query, &(Tags){.pid = (int32_t)field_integer(process, "pid"),
+                                        .comm = field_text(process, "comm"),
+                                        .service = field_text(process, "service"),
+                                        .unit = field_text(process, "unit"),
+                                        .container = field_text(process, "container"),
+                                        .labels = labels});
 }

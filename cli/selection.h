@@ -19,6 +19,8 @@ typedef struct {
 bool selection_open(Selection *selection, const Arguments *arguments, const char *path, GError **error);
 /* The selectors of processes alone, with no source. */
 bool selection_read_processes(Selection *selection, const Arguments *arguments, GError **error);
+/* Do they pass this process, as the daemon lists it for `ps`? */
+bool selection_has_process(const Query *query, const json_t *process);
 void selection_clear(Selection *selection);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Selection, selection_clear)
 

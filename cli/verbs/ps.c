@@ -9,20 +9,6 @@
 
 #include <stdlib.h>
 
-static bool is_selected(const Query *query, const json_t *process)
-{
-    const json_t *list = json_object_get(process, "labels");
-    g_autofree const char **labels = g_new0(const char *, json_array_size(list) + 1);
-    for (size_t i = 0; i < json_array_size(list); i++)
-        labels[i] = json_string_value(json_array_get(list, i));
-    return query_selects(query, &(Tags){.pid = (int32_t)field_integer(process, "pid"),
-                                        .comm = field_text(process, "comm"),
-                                        .service = field_text(process, "service"),
-                                        .unit = field_text(process, "unit"),
-                                        .container = field_text(process, "container"),
-                                        .labels = labels});
-}
-
 static int compare_processes(gconstpointer left, gconstpointer right)
 {
     const json_t *a = *(json_t *const *)left, *b = *(json_t *const *)right;
@@ -35,7 +21,7 @@ static json_t *select_processes(const json_t *all, const Query *query)
 {
     g_autoptr(GPtrArray) selected = g_ptr_array_new();
     for (size_t i = 0; i < json_array_size(all); i++)
-        if (is_selected(query, json_array_get(all, i)))
+        if (selection_has_process(query, json_array_get(all, i)))
             g_ptr_array_add(selected, json_array_get(all, i));
     g_ptr_array_sort(selected, compare_processes);
     json_t *list = json_array();

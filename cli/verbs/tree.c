@@ -2,8 +2,9 @@
 
 #include "cli/answer.h"
 #include "cli/calltree.h"
+#include "cli/deopts.h"
 #include "cli/describe.h"
-#include "cli/selection.h"
+#include "cli/events.h"
 #include "cli/table.h"
 #include "proto/error.h"
 
@@ -14,6 +15,7 @@
 #define MAX_LEVELS 1100
 /* Below this level an only child stays under its parent, so that deep stacks do not run off the screen. */
 #define MAX_INDENTED_LEVEL 32
+#define MAX_DEOPT_LINES 5 /* under one node */
 
 typedef struct {
     double min_share;
@@ -26,6 +28,7 @@ typedef struct {
     uint32_t depth; /* 0 for a root */
     bool last;      /* of the siblings that are shown */
     bool only;
+    const GArray *deopts; /* DeoptSite; may be NULL */
 } Row;
 
 static bool read_shape(const Arguments *arguments, Shape *shape, GError **error)
@@ -91,11 +94,38 @@ static GArray *lay_out(const CallTree *tree, const Coverage *coverage, const Sha
             end++;
         for (uint32_t child = end; child-- > first;)
             g_array_append_vals(pending,
-                                &(Row){tree->children[child], depth, child + 1 == end, first + 1 == end}, 1);
+                                &(Row){tree->children[child], depth, child + 1 == end, first + 1 == end, NULL}, 1);
         if (!pending->len)
             return rows;
         row = g_array_index(pending, Row, pending->len - 1);
         g_array_set_size(pending, pending->len - 1);
+    }
+}
+
+/* Returns the owner of what it puts in the rows. In an inverted tree, only a root is the running function. */
+static GHashTable *place_deopts(const Profile *deopts, Profile *profile, GArray *rows, bool inverted)
+{
+    g_autoptr(GArray) nodes = g_array_new(FALSE, FALSE, sizeof(StackId));
+    for (guint i = 0; i < rows->len; i++)
+        if (!inverted || !g_array_index(rows, Row, i).depth)
+            g_array_append_val(nodes, g_array_index(rows, Row, i).node);
+    GHashTable *by_node = deopts_by_node(deopts, profile, nodes);
+    for (guint i = 0; i < rows->len; i++) {
+        Row *row = &g_array_index(rows, Row, i);
+        row->deopts = g_hash_table_lookup(by_node, GUINT_TO_POINTER(row->node));
+    }
+    return by_node;
+}
+
+static void add_deopts(Table *table, const GArray *sites, const char *indent, unsigned figures)
+{
+    for (guint i = 0; sites && i < MIN(sites->len, MAX_DEOPT_LINES + 1); i++) {
+        for (unsigned figure = 0; figure < figures; figure++)
+            table_add(table, "%s", "");
+        g_autofree char *text = i < MAX_DEOPT_LINES
+                                    ? deopt_describe(&g_array_index(sites, DeoptSite, i))
+                                    : g_strdup_printf("and %u more: see `profctl deopts`", sites->len - i);
+        table_add(table, "%s! %s", indent, text);
     }
 }
 
@@ -122,6 +152,7 @@ static void print_rows(const Profile *profile, const CallTree *tree, const GArra
                              : "├ ",
                   label);
         indent_lengths[row.depth + 1] = g_string_append(indent, flush ? "" : row.last ? "  " : "│ ")->len;
+        add_deopts(table, row.deopts, indent->str, inverted ? 2 : 3);
     }
     table_print(table, stdout);
 }
@@ -134,6 +165,11 @@ static json_t *rows_json(const Profile *profile, const CallTree *tree, const GAr
         json_t *json = answer_frame_json(profile_leaf(profile, row.node));
         json_object_set_new(json, "depth", json_integer(row.depth));
         answer_add_amounts(json, tree->self[row.node], tree->total[row.node]);
+        json_t *deopts = row.deopts ? json_array() : NULL;
+        for (guint site = 0; deopts && site < row.deopts->len; site++)
+            json_array_append_new(deopts, deopt_json(&g_array_index(row.deopts, DeoptSite, site)));
+        if (deopts)
+            json_object_set_new(json, "deopts", deopts);
         json_array_append_new(list, json);
     }
     return list;
@@ -155,6 +191,13 @@ static int run(const Arguments *arguments, GError **error)
     g_autoptr(Profile) inverted = shape.invert ? invert(profile, &shape) : NULL;
     g_autoptr(CallTree) tree = call_tree_new(inverted ?: profile, CALL_TREE_HOTTEST_FIRST);
     g_autoptr(GArray) rows = lay_out(tree, &profile->coverage, &shape);
+    Query for_deopts = deopts_query(&selection.query);
+    g_autoptr(Profile) deopts = source_query(selection.source, &for_deopts, error);
+    if (!deopts)
+        return EXIT_FAILURE;
+    G_GNUC_UNUSED g_autoptr(GHashTable) placed = place_deopts(deopts, inverted ?: profile, rows, shape.invert);
+    if (events_are_estimated(deopts))
+        profile_add_note(profile, "deopts came too fast to record each one, so their counts are estimates");
     if (argument(arguments, OPT_JSON)) {
         json_t *answer = answer_json(profile, &selection.query);
         json_object_set_new(answer, "rows", rows_json(inverted ?: profile, tree, rows));

@@ -1,8 +1,9 @@
 #include "cli/verbs/verb.h"
 
 const Verb *const verbs[] = {
-    &verb_top,    &verb_timeline, &verb_tree,   &verb_callers,  &verb_annotate,   &verb_diff, &verb_export,
-    &verb_record, &verb_ps,       &verb_status, &verb_register, &verb_unregister, NULL,
+    &verb_top,  &verb_timeline, &verb_tree,     &verb_callers,    &verb_annotate,
+    &verb_diff, &verb_deopts,   &verb_gc,       &verb_export,     &verb_record,
+    &verb_ps,   &verb_status,   &verb_register, &verb_unregister, NULL,
 };
 
 const Verb *verb_find(const char *name)

@@ -7,7 +7,8 @@
 #define COUNTING_NS (30 * CLOCK_MILLISECOND)
 /* A spell lasts about this long, since hits go on until the kernel has got round to detaching. */
 #define SPELL_NS (80 * CLOCK_MILLISECOND)
-/* The rest is long enough to bring the hits down to this many a second. */
+/* Rests double, since a storm's first rate is seldom its last, until the hits are down to this many a
+ * second. */
 #define HITS_PER_SECOND 80
 #define SHORTEST_REST_NS CLOCK_SECOND
 #define LONGEST_REST_NS (15 * CLOCK_SECOND)
@@ -139,9 +140,10 @@ static void end_counting(Probe *probe, int64_t now_ns)
     detach(probe);
     probe->events_per_cpu_ns = (double)probe->counted / (double)cpu_ns;
     double hits = (double)probe->counted * SPELL_NS / (double)length_ns;
+    double needed_ns = MIN(hits / HITS_PER_SECOND * CLOCK_SECOND, LONGEST_REST_NS);
+    probe->rest_ns = MAX(MIN((int64_t)needed_ns, 2 * probe->rest_ns), SHORTEST_REST_NS);
     probe->state = PROBE_RESTING;
-    probe->due_ns =
-        now_ns + (int64_t)CLAMP(hits / HITS_PER_SECOND * CLOCK_SECOND, SHORTEST_REST_NS, LONGEST_REST_NS);
+    probe->due_ns = now_ns + probe->rest_ns;
 }
 
 int64_t probe_advance(Probe *probe, int64_t now_ns)

@@ -41,6 +41,7 @@ struct Probe {
     ProbeState state;
     int failure;    /* why it could not be attached; it then stays off */
     int64_t due_ns; /* CLOCK_MONOTONIC, while it counts or rests */
+    int64_t rest_ns; /* the length of the last */
     Attachment *attachment;
     struct probe_meter *meter;
 

@@ -242,7 +242,7 @@ const char *probe_set_state(const ProbeSet *set)
         if (probe->attachment && attachment_state(probe->attachment) == EINPROGRESS)
             return NULL;
         if (probe->state == PROBE_ON)
-            state = "on";
+            state = probe == &set->each[PROBE_SURVEY] ? "on, with sites" : "on";
     }
     return state;
 }

@@ -44,7 +44,7 @@ void probe_set_wish(ProbeSet *set, ProbeWish wish);
 
 /* Where in the process its probes may be. */
 void probe_set_addresses(const ProbeSet *set, __u64 addresses[PROBES_PER_PROCESS]);
-/* For `profctl ps`: "on", "in spells", or NULL. */
+/* For `profctl ps`: "on", "on, with sites", "in spells", or NULL. */
 const char *probe_set_state(const ProbeSet *set);
 /* What is unavailable and why; NULL if nothing is. */
 char *probe_set_problem(const ProbeSet *set);

@@ -253,7 +253,7 @@ void profiler_stop_recording(Profiler *profiler, Recording *recording)
     profiler->pipeline.streams[recording->stream] = (PipelineStream){0};
     FOR_EACH_PROCESS (profiler, process) {
         process->recorded_after_exec &= others;
-        set_recorded(pipeline, process, process->recorded & others);
+        set_recorded(&profiler->pipeline, process, process->recorded & others);
     }
     g_free(recording);
 }

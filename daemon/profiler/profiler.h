@@ -69,7 +69,7 @@ typedef struct {
     const char *runtime; /* "node" */
     const char *version;
     const char *names_from; /* "introspection", "perf map", "jitdump" */
-    const char *probes;     /* "on", "in spells" */
+    const char *probes;     /* "on", "in spells", ... */
     const char *remedy;     /* set if little is named, or something is unavailable */
     uint64_t samples;
     uint64_t named; /* samples with a whole stack and no unknown frame */

@@ -144,6 +144,7 @@ static void add_process(void *context, const ProcessReport *report)
     const char *const texts[][2] = {{"runtime", report->runtime},
                                     {"version", report->version},
                                     {"names_from", report->names_from},
+                                    {"probes", report->probes},
                                     {"remedy", report->remedy}};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
         g_autofree char *valid = texts[i][1] ? g_utf8_make_valid(texts[i][1], -1) : NULL;

@@ -7,16 +7,16 @@
 #define STOP_PAUSE INTERNAL "8GCTracer19StopObservablePauseENS0_16GarbageCollectorENS_4base9TimeTicksE"
 /* Both of those call this one for a full collection, once its end is stored. */
 #define RECORD_SUMS INTERNAL "8GCTracer19RecordGCSumCountersEv"
+#define HEAP_FEEDBACK INTERNAL "4Heap26ProcessPretenuringFeedbackEv"
 #define HANDLER_FEEDBACK INTERNAL "18PretenuringHandler26ProcessPretenuringFeedback"
 
 /* clang-format off */
 static const V8ProbeRow rows[] = {
-    {10, {15, 21, 0}, .code_reloc = 8,    UPDATE_STATISTICS, 0x20, false,
-     INTERNAL "4Heap26ProcessPretenuringFeedbackEv", 0xa38},
-    {11, {14, 20, 0}, .code_reloc = 8,    UPDATE_STATISTICS, 0x20, false, HANDLER_FEEDBACK "Ev", 0x18},
-    {12, {15, 20, 9}, .stream_reloc = 16, STOP_PAUSE,        0x20, true,  HANDLER_FEEDBACK "Em", 0x18},
-    {13, {17, 22, 0}, .stream_reloc = 16, STOP_PAUSE,        0x28, true,  HANDLER_FEEDBACK "Em", 0x18},
-    {14, {17, 22, 0}, .stream_reloc = 16, STOP_PAUSE,        0x28, true,  HANDLER_FEEDBACK "Em", 0x18},
+    {10, {15, 21, 0}, 8, 0,  UPDATE_STATISTICS, 0x20, false, HEAP_FEEDBACK,         0xa38},
+    {11, {14, 20, 0}, 8, 0,  UPDATE_STATISTICS, 0x20, false, HANDLER_FEEDBACK "Ev", 0x18},
+    {12, {15, 20, 9}, 0, 16, STOP_PAUSE,        0x20, true,  HANDLER_FEEDBACK "Em", 0x18},
+    {13, {17, 22, 0}, 0, 16, STOP_PAUSE,        0x28, true,  HANDLER_FEEDBACK "Em", 0x18},
+    {14, {17, 22, 0}, 0, 16, STOP_PAUSE,        0x28, true,  HANDLER_FEEDBACK "Em", 0x18},
 };
 /* clang-format on */
 

@@ -1,0 +1,17 @@
+// Minor and major collections, at well under 300 a second.
+const { setTimeout: sleep } = require("timers/promises");
+
+let kept = [];
+function fill(round) {
+  const batch = new Array(20000);
+  for (let i = 0; i < batch.length; i++) batch[i] = [i, round].concat(i);
+  kept.push(batch);
+  if (kept.length > 8) kept.shift();
+}
+
+require("./turns")(async () => {
+  for (let round = 0; round < 120; round++) {
+    fill(round);
+    await sleep(5);
+  }
+});
