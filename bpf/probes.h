@@ -1,5 +1,5 @@
 /* The uprobes' program: sends a runtime's event as a sample. It goes on from sampler.bpf.c, whose maps and
- * walk it shares, but is loaded only when it is first needed. */
+ * walk it shares. */
 #pragma once
 
 #include "bpf/probe_abi.h"

@@ -12,7 +12,8 @@ static char *explain_none(const Query *query, const char *socket_path)
     if (!status || !reply)
         return NULL;
     if (!field_flag(status, "probes") || !field_flag(status, "introspect"))
-        return g_strdup_printf("profd runs with --no-%s", field_flag(status, "probes") ? "introspect" : "probes");
+        return g_strdup_printf("profd runs with --no-%s",
+                               field_flag(status, "probes") ? "introspect" : "probes");
     const json_t *processes = json_object_get(reply, "processes");
     const char *cause = NULL;
     for (size_t i = 0; i < json_array_size(processes); i++) {

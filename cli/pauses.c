@@ -15,7 +15,8 @@ Query pauses_query(const Query *selected)
 
 static int compare_lengths(gconstpointer left, gconstpointer right)
 {
-    return COMPARE(pause_length_ns(*(const Entry *const *)right), pause_length_ns(*(const Entry *const *)left));
+    return COMPARE(pause_length_ns(*(const Entry *const *)right),
+                   pause_length_ns(*(const Entry *const *)left));
 }
 
 static int compare_times(gconstpointer left, gconstpointer right)

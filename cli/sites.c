@@ -108,11 +108,12 @@ static void add_site(Table *table, const json_t *site)
     for (size_t i = 0; i < json_array_size(decisions); i++) {
         const json_t *decision = json_array_get(decisions, i);
         json_int_t times = field_integer(decision, "times");
-        g_autofree char *repeats = times > 1 ? g_strdup_printf(" (%" JSON_INTEGER_FORMAT " times)", times) : NULL;
+        g_autofree char *repeats =
+            times > 1 ? g_strdup_printf(" (%" JSON_INTEGER_FORMAT " times)", times) : NULL;
         add_counts(table, decision);
         table_add(table, "%s", "");
-        table_add(table, "  %s => %s%s", field_text(decision, "from") ?: "-", field_text(decision, "to") ?: "-",
-                  repeats ?: "");
+        table_add(table, "  %s => %s%s", field_text(decision, "from") ?: "-",
+                  field_text(decision, "to") ?: "-", repeats ?: "");
     }
 }
 
@@ -135,7 +136,8 @@ bool sites_run(const Arguments *arguments, GError **error)
         return false;
     g_autoptr(Client) client = client_connect(argument(arguments, OPT_SOCKET), NULL, error);
     g_autoptr(json_t) started =
-        client ? client_call(client, MESSAGE_SITES_START, json_pack("{si}", "pid", request.pid), error) : NULL;
+        client ? client_call(client, MESSAGE_SITES_START, json_pack("{si}", "pid", request.pid), error)
+               : NULL;
     if (!started)
         return false;
     Period period = {.since_ns = when_now()};

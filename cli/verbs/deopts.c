@@ -65,10 +65,11 @@ const Verb verb_deopts = {
     .name = "deopts",
     .summary = "Show where and why Node threw optimised code away",
     .options = (OPTIONS_READING & ~OPTION(VM_FRAMES)) | OPTION(LIMIT) | OPTION(FOCUS),
-    .details = "An eager deopt is a failed check; a lazy one hits code that was waiting for a call. A few are "
-               "normal while a\n"
-               "program warms up. LOOP marks a place where one thread deopted " G_STRINGIFY(
-                   DEOPT_LOOP_COUNT) " times or more.\n",
+    .details =
+        "An eager deopt is a failed check; a lazy one hits code that was waiting for a call. A few are "
+        "normal while a\n"
+        "program warms up. LOOP marks a place where one thread deopted " G_STRINGIFY(
+            DEOPT_LOOP_COUNT) " times or more.\n",
     .examples = "  profctl deopts --service api --since 1h\n"
                 "  profctl deopts -i profd.pprof --json\n",
     .run = run,

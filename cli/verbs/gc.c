@@ -96,8 +96,8 @@ static json_t *event_json(const Profile *pauses, const Entry *pause)
 {
     const Tags *tags = profile_tags(pauses, pause->tags);
     return json_pack("{so ss? sf sI si ss?}", "time", answer_time_json(pause->time_ns), "kind", pause->detail,
-                     "ms", milliseconds(pause_length_ns(pause)), "count", (json_int_t)pause->self.count, "pid",
-                     tags->pid, "comm", tags->comm);
+                     "ms", milliseconds(pause_length_ns(pause)), "count", (json_int_t)pause->self.count,
+                     "pid", tags->pid, "comm", tags->comm);
 }
 
 static void print_json(const Answer *answer)
@@ -210,9 +210,10 @@ const Verb verb_gc = {
     .summary = "Show Node's GC pauses, what triggers them, and its pretenuring",
     .options = (OPTIONS_READING & ~OPTION(VM_FRAMES)) | OPTION(LIMIT) | OPTION(FOCUS) | OPTION(EVENTS) |
                OPTION(MIN_PAUSE) | OPTION(SITES) | OPTION(DURATION),
-    .details = "With --sites it watches one process, for 10s by default. V8 puts a memento behind each object "
-               "of a site that it\n"
-               "is weighing: RATIO is the share of them that a collection found alive.\n",
+    .details =
+        "With --sites it watches one process, for 10s by default. V8 puts a memento behind each object "
+        "of a site that it\n"
+        "is weighing: RATIO is the share of them that a collection found alive.\n",
     .examples = "  profctl gc --service api --since 1h\n"
                 "  profctl gc --events --min 50ms --around 03:12\n"
                 "  profctl gc --sites --pid 4242 --duration 10s\n",

@@ -93,8 +93,8 @@ static GArray *lay_out(const CallTree *tree, const Coverage *coverage, const Sha
                coverage_share(coverage, tree->total[tree->children[end]]) >= shape->min_share)
             end++;
         for (uint32_t child = end; child-- > first;)
-            g_array_append_vals(pending,
-                                &(Row){tree->children[child], depth, child + 1 == end, first + 1 == end, NULL}, 1);
+            g_array_append_vals(
+                pending, &(Row){tree->children[child], depth, child + 1 == end, first + 1 == end, NULL}, 1);
         if (!pending->len)
             return rows;
         row = g_array_index(pending, Row, pending->len - 1);
@@ -195,7 +195,8 @@ static int run(const Arguments *arguments, GError **error)
     g_autoptr(Profile) deopts = source_query(selection.source, &for_deopts, error);
     if (!deopts)
         return EXIT_FAILURE;
-    G_GNUC_UNUSED g_autoptr(GHashTable) placed = place_deopts(deopts, inverted ?: profile, rows, shape.invert);
+    G_GNUC_UNUSED g_autoptr(GHashTable) placed =
+        place_deopts(deopts, inverted ?: profile, rows, shape.invert);
     if (events_are_estimated(deopts))
         profile_add_note(profile, "deopts came too fast to record each one, so their counts are estimates");
     if (argument(arguments, OPT_JSON)) {

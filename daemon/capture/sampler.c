@@ -8,7 +8,6 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <linux/perf_event.h>
-#include <malloc.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -24,7 +23,6 @@
 struct Sampler {
     struct sampler_bpf *bpf;
     Ring *ring;
-    struct sampler_bpf *probes; /* the same object again, for its other program; set by another thread */
     SamplerReader reader;
     void *context;
 };
@@ -65,8 +63,7 @@ static bool load(Sampler *sampler, int cpus, uint64_t samples_per_second)
     bpf->rodata->ring_size = ring_size;
     bpf_map__set_max_entries(bpf->maps.ring, ring_size);
     bpf_map__set_max_entries(bpf->maps.workspaces, cpus);
-    bpf_map__set_autocreate(bpf->maps.probe_workspaces, false);
-    bpf_program__set_autoload(bpf->progs.on_probe, false);
+    bpf_map__set_max_entries(bpf->maps.probe_workspaces, cpus + PROBE_WORKSPACE_TRIES - 1);
 
     LIBBPF_OPTS(bpf_test_run_opts, once);
     if (sampler_bpf__load(bpf) != 0 ||
@@ -95,7 +92,6 @@ void sampler_free(Sampler *sampler)
     if (!sampler)
         return;
     ring_free(sampler->ring);
-    sampler_bpf__destroy(sampler->probes);
     sampler_bpf__destroy(sampler->bpf);
     g_free(sampler);
 }
@@ -115,41 +111,9 @@ int sampler_attach(Sampler *sampler, int event, unsigned stream)
     return attach(sampler->bpf->progs.on_tick, event, stream);
 }
 
-static bool share_maps(struct sampler_bpf *probes, const struct sampler_bpf *first)
-{
-    struct bpf_map *map;
-    const struct bpf_map *shared = NULL;
-    bpf_object__for_each_map (map, probes->obj) {
-        shared = bpf_object__next_map(first->obj, shared);
-        if (map != probes->maps.probe_workspaces && bpf_map__reuse_fd(map, bpf_map__fd(shared)) != 0)
-            return false;
-    }
-    return true;
-}
-
-bool sampler_load_probes(Sampler *sampler)
-{
-    struct sampler_bpf *probes = sampler_bpf__open();
-    if (!probes)
-        return false;
-    bpf_program__set_autoload(probes->progs.introduce, false);
-    bpf_program__set_autoload(probes->progs.on_tick, false);
-    bpf_map__set_max_entries(probes->maps.probe_workspaces,
-                             bpf_map__max_entries(sampler->bpf->maps.workspaces) + PROBE_WORKSPACE_TRIES - 1);
-    /* Not through the skeleton, which would map the shared variables a second time. */
-    if (!share_maps(probes, sampler->bpf) || bpf_object__load(probes->obj) != 0) {
-        g_warning("the kernel refused the uprobes' program: %s", g_strerror(errno));
-        sampler_bpf__destroy(g_steal_pointer(&probes));
-    }
-    g_atomic_pointer_set(&sampler->probes, probes);
-    /* Loading parses the kernel's BTF. */
-    malloc_trim(0);
-    return probes != NULL;
-}
-
 int sampler_attach_probe(Sampler *sampler, int event, uint64_t cookie)
 {
-    return attach(sampler->probes->progs.on_probe, event, cookie);
+    return attach(sampler->bpf->progs.on_probe, event, cookie);
 }
 
 struct probe_meter *sampler_meters(Sampler *sampler)
@@ -207,21 +171,16 @@ void sampler_age_sightings(Sampler *sampler)
     shared->sighting_count = 0;
 }
 
-static uint64_t map_bytes(const struct bpf_map *map)
-{
-    static const char field[] = "memlock:";
-    g_autofree char *path = g_strdup_printf("/proc/self/fdinfo/%d", bpf_map__fd(map));
-    g_autofree char *text = NULL;
-    const char *line = g_file_get_contents(path, &text, NULL, NULL) ? strstr(text, field) : NULL;
-    return line ? g_ascii_strtoull(line + strlen(field), NULL, 10) : 0;
-}
-
 uint64_t sampler_map_bytes(const Sampler *sampler)
 {
-    const struct sampler_bpf *probes = g_atomic_pointer_get(&sampler->probes);
-    uint64_t total = probes ? map_bytes(probes->maps.probe_workspaces) : 0;
+    static const char field[] = "memlock:";
+    uint64_t total = 0;
     struct bpf_map *map;
-    bpf_object__for_each_map (map, sampler->bpf->obj)
-        total += map_bytes(map);
+    bpf_object__for_each_map (map, sampler->bpf->obj) {
+        g_autofree char *path = g_strdup_printf("/proc/self/fdinfo/%d", bpf_map__fd(map));
+        g_autofree char *text = NULL;
+        const char *line = g_file_get_contents(path, &text, NULL, NULL) ? strstr(text, field) : NULL;
+        total += line ? g_ascii_strtoull(line + strlen(field), NULL, 10) : 0;
+    }
     return total;
 }

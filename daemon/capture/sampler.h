@@ -22,9 +22,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sampler, sampler_free)
  * with errno set. */
 int sampler_attach(Sampler *sampler, int event, unsigned stream);
 
-/* Loads the uprobes' program, which takes as long as the start did. Call it once; any thread may. */
-bool sampler_load_probes(Sampler *sampler);
-/* As sampler_attach, for that program. */
+/* As sampler_attach, for a uprobe. Any thread may call it. */
 int sampler_attach_probe(Sampler *sampler, int event, uint64_t cookie);
 /* PROBE_METERS of them. */
 struct probe_meter *sampler_meters(Sampler *sampler);

@@ -11,8 +11,6 @@
 
 struct Attacher {
     Sampler *sampler;
-    GMutex loading;
-    int load_state; /* as an attachment's */
     /* An attachment passes through the opener twice, to start and to end; its one thread keeps the order. */
     GThreadPool *opener, *closers;
 };
@@ -24,19 +22,10 @@ struct Attachment {
     int state, is_ended; /* atomic */
 };
 
-static int load(Attacher *attacher)
-{
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&attacher->loading);
-    if (attacher->load_state == EINPROGRESS)
-        attacher->load_state = sampler_load_probes(attacher->sampler) ? 0 : EOPNOTSUPP;
-    return attacher->load_state;
-}
-
 static int attach(Attacher *attacher, Attachment *attachment)
 {
-    int failure = g_atomic_int_get(&attachment->is_ended) ? ECANCELED : load(attacher);
-    if (failure)
-        return failure;
+    if (g_atomic_int_get(&attachment->is_ended))
+        return ECANCELED;
     /* The link keeps the event open. */
     AUTO_CLOSE int event = perf_event_open_uprobe(attachment->pid, attachment->file, attachment->offset);
     attachment->link = event < 0 ? -1 : sampler_attach_probe(attacher->sampler, event, attachment->cookie);
@@ -66,8 +55,6 @@ Attacher *attacher_new(Sampler *sampler)
 {
     Attacher *attacher = g_new0(Attacher, 1);
     attacher->sampler = sampler;
-    attacher->load_state = EINPROGRESS;
-    g_mutex_init(&attacher->loading);
     attacher->opener = g_thread_pool_new(advance, attacher, 1, FALSE, NULL);
     attacher->closers = g_thread_pool_new(detach, NULL, CLOSERS, FALSE, NULL);
     return attacher;
@@ -79,13 +66,7 @@ void attacher_free(Attacher *attacher)
         return;
     g_thread_pool_free(attacher->opener, FALSE, TRUE);
     g_thread_pool_free(attacher->closers, FALSE, TRUE);
-    g_mutex_clear(&attacher->loading);
     g_free(attacher);
-}
-
-void attacher_prepare(Attacher *attacher)
-{
-    load(attacher);
 }
 
 Attachment *attacher_start(Attacher *attacher, pid_t pid, int file, uint64_t offset, uint64_t cookie)

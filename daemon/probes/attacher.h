@@ -13,9 +13,6 @@ Attacher *attacher_new(Sampler *sampler);
 /* Waits until every attachment, all of which must have been ended, is gone. */
 void attacher_free(Attacher *attacher);
 
-/* Loads the probes' program now, if that has not been tried, so that the next attachment is quick. */
-void attacher_prepare(Attacher *attacher);
-
 /* Puts a probe at `offset` of `file`, which it takes over, in one process. */
 Attachment *attacher_start(Attacher *attacher, pid_t pid, int file, uint64_t offset, uint64_t cookie);
 /* Frees the attachment. The probe may still be hit for a while. Accepts NULL. */

@@ -10,6 +10,7 @@
 /* Rests double, since a storm's first rate is seldom its last, until the hits are down to this many a
  * second. */
 #define HITS_PER_SECOND 80
+#define RETURNING_NS (50 * CLOCK_MILLISECOND)
 #define SHORTEST_REST_NS CLOCK_SECOND
 #define LONGEST_REST_NS (15 * CLOCK_SECOND)
 
@@ -50,9 +51,9 @@ static void attach(Probe *probe, uint64_t credit_ns)
         return;
     probe->meter = take_meter(probe);
     set_credit(probe->meter, credit_ns);
-    probe->attachment = attacher_start(probe->rack->attacher, target_pid(home->target), file,
-                                       address - mapping->file.start + mapping->file.offset,
-                                       probe->meter->cookie);
+    probe->attachment =
+        attacher_start(probe->rack->attacher, target_pid(home->target), file,
+                       address - mapping->file.start + mapping->file.offset, probe->meter->cookie);
 }
 
 static void detach(Probe *probe)
@@ -105,7 +106,7 @@ static void collect_missed(Probe *probe)
         uint64_t counted = __atomic_exchange_n(&probe->meter->missed, 0, __ATOMIC_RELAXED);
         probe->counted += counted;
         missed = (double)counted;
-    } else if (probe->state == PROBE_RESTING) {
+    } else if (probe->state >= PROBE_RESTING) {
         missed = probe->events_per_cpu_ns * (double)take_cpu_ns(probe);
     }
     if (probe->estimate)
@@ -149,6 +150,8 @@ static void end_counting(Probe *probe, int64_t now_ns)
 int64_t probe_advance(Probe *probe, int64_t now_ns)
 {
     int outcome = probe->attachment ? attachment_state(probe->attachment) : 0;
+    if (probe->state == PROBE_RETURNING && outcome == 0)
+        probe->state = PROBE_ON;
     if (outcome && outcome != EINPROGRESS) {
         probe_stop(probe);
         probe->failure = outcome;
@@ -159,6 +162,10 @@ int64_t probe_advance(Probe *probe, int64_t now_ns)
     } else if (probe->state == PROBE_RESTING && now_ns >= probe->due_ns) {
         collect_missed(probe);
         attach(probe, PROBE_LOW_CREDIT);
+        if (probe->attachment)
+            probe->state = PROBE_RETURNING;
     }
+    if (probe->state == PROBE_RETURNING)
+        probe->due_ns = now_ns + RETURNING_NS;
     return probe->state >= PROBE_COUNTING ? probe->due_ns : INT64_MAX;
 }

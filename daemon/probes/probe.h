@@ -28,6 +28,7 @@ typedef enum {
     PROBE_ON, /* or about to be */
     PROBE_COUNTING,
     PROBE_RESTING,
+    PROBE_RETURNING, /* the rest goes on until the kernel has attached it again */
 } ProbeState;
 
 /* Its owner sets the first fields, and zeroes the rest. */
@@ -39,8 +40,8 @@ struct Probe {
     SampleSink sink; /* for estimates */
 
     ProbeState state;
-    int failure;    /* why it could not be attached; it then stays off */
-    int64_t due_ns; /* CLOCK_MONOTONIC, while it counts or rests */
+    int failure;     /* why it could not be attached; it then stays off */
+    int64_t due_ns;  /* CLOCK_MONOTONIC, while it counts or rests */
     int64_t rest_ns; /* the length of the last */
     Attachment *attachment;
     struct probe_meter *meter;

@@ -77,8 +77,8 @@ static void end_survey(ProbeSet *set)
         return;
     Probe *probe = &set->each[PROBE_SURVEY];
     g_autofree char *problem = probe->failure ? probe_set_problem(set) : NULL;
-    survey->report = json_pack("{so ss*}", "sites", set->target.class->survey_report(survey->study),
-                               "problem", problem);
+    survey->report =
+        json_pack("{so ss*}", "sites", set->target.class->survey_report(survey->study), "problem", problem);
     set->target.class->survey_free(survey->study);
     survey->set = NULL;
     probe_stop(probe);
@@ -165,19 +165,14 @@ void probes_free(Probes *probes)
     g_free(probes);
 }
 
-void probes_prepare(Probes *probes)
-{
-    attacher_prepare(probes->rack.attacher);
-}
-
 void probes_settle(Probes *probes)
 {
     int64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
     for (guint i = 0; i < probes->sets->len; i++) {
         ProbeSet *set = probes->sets->pdata[i];
+        advance_set(set, now_ns);
         for (ProbeKind kind = 0; kind < PROBE_KINDS; kind++)
             probe_settle(&set->each[kind]);
-        advance_set(set, now_ns);
     }
 }
 
@@ -291,7 +286,7 @@ void probe_set_note_event(ProbeSet *set, ProbeKind kind, const struct probe_hit 
     if (!hit->is_specimen)
         return;
     probe_keep_specimen(probe, sample);
-    if (probe->state == PROBE_ON)
+    if (probe->state != PROBE_COUNTING)
         wake_at(set->probes, probe_advance(probe, clock_now_ns(CLOCK_MONOTONIC)));
 }
 

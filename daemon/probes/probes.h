@@ -16,8 +16,6 @@ Probes *probes_new(sd_event *loop, Capture *capture);
 /* After every set has been freed. */
 void probes_free(Probes *probes);
 
-/* Blocks for some tens of milliseconds, once, so that the next process is probed from its start. */
-void probes_prepare(Probes *probes);
 /* Delivers the estimates that are due. */
 void probes_settle(Probes *probes);
 /* How many processes have probes. */

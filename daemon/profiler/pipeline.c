@@ -225,8 +225,12 @@ static NamedStack name_with_user_stack(Pipeline *pipeline, Subject *subject, con
     CodeHeat *heat = pipeline->streams[sample->head->stream].code_heat;
     if (heat)
         code_heat_add(heat,
-                      (CodeSite){subject, reader, stack_namer_machine_names(pipeline->namer),
-                                 {trace.time_ns, sample->user->perf_map_size}, &trace, NULL},
+                      (CodeSite){subject,
+                                 reader,
+                                 stack_namer_machine_names(pipeline->namer),
+                                 {trace.time_ns, sample->user->perf_map_size},
+                                 &trace,
+                                 NULL},
                       stack);
     return stack;
 }

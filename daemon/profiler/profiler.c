@@ -226,8 +226,6 @@ Recording *profiler_start_recording(Profiler *profiler, const RecordingSettings 
                   settings->pid);
         return NULL;
     }
-    if (settings->from_exec && settings->introspect && pipeline->wants_probes)
-        probes_prepare(pipeline->probes);
     PipelineStream stream = {sink, period_of(settings->hz), clock_now_ns(CLOCK_MONOTONIC),
                              settings->introspect, settings->code_heat};
     if (!capture_start_stream(profiler->capture, index, stream.period_ns, error))

@@ -46,7 +46,7 @@ typedef struct {
     pid_t pid; /* with all its threads and descendants, registered or not */
     unsigned hz;
     bool introspect;
-    bool from_exec; /* `pid` is a launcher that is about to exec: leave out what it does until then */
+    bool from_exec;      /* `pid` is a launcher that is about to exec: leave out what it does until then */
     CodeHeat *code_heat; /* is shown each sample too; may be NULL */
 } RecordingSettings;
 

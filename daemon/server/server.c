@@ -20,7 +20,8 @@ static bool make_room(Server *server)
     int64_t since_us = G_MAXINT64;
     for (guint i = 0; i < server->sessions->len; i++) {
         Session *session = server->sessions->pdata[i];
-        if (!session->recorder && !session->survey && connection_quiet_since(session->connection) < since_us) {
+        if (!session->recorder && !session->survey &&
+            connection_quiet_since(session->connection) < since_us) {
             quietest = session;
             since_us = connection_quiet_since(session->connection);
         }

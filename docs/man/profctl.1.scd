@@ -30,7 +30,7 @@ as why an answer could mislead, go to the standard error.
 	The cores used in each step of time, with the hottest services of each.
 
 *tree*
-	The call tree, from the top down.
+	The call tree, from the top down, with deopts under their functions.
 
 *callers* _function_
 	Who calls the function, and whom it calls. Give its name, its row as *top*
@@ -44,6 +44,13 @@ as why an answer could mislead, go to the standard error.
 *diff* [_old_ _new_]
 	What changed between two files, or between a base and the selection.
 	Functions match across a deploy, and what chance could explain is left out.
+
+*deopts*
+	Where and why Node threw optimised code away, the most frequent place first.
+	Deopt loops are marked.
+
+*gc*
+	Node's GC pauses by kind, and the functions that trigger them.
 
 *export*
 	Collapsed stacks on the standard output, or a file in another format.
@@ -147,6 +154,13 @@ kind that is repeated.
 
 *--source* _folder_
 	Where *annotate* looks for source files first. It may be repeated.
+
+*--events*, *--min* _length_
+	Let *gc* list single pauses, or those at least that long.
+
+*--sites*
+	Let *gc* watch the allocation sites of one *--pid* for *--duration* (10s),
+	and list their mementos and pretenuring decisions.
 
 *-o*, *--output* _file_, *--format* collapsed|pprof|speedscope|html|svg
 	The format follows from the extension: .folded, .pprof, .speedscope.json,

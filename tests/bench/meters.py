@@ -122,5 +122,23 @@ def bare_timers(hz):
         os.close(event)
 
 
+@contextlib.contextmanager
+def bpf_statistics():
+    """Has the kernel count and time the runs of BPF programs."""
+    bpf, enable_statistics, run_time = 321, 32, struct.pack("I", 0)
+    switch = ctypes.CDLL(None).syscall(bpf, enable_statistics, run_time, len(run_time))
+    assert switch >= 0, "cannot enable BPF statistics"
+    yield
+    os.close(switch)
+
+
+def uprobe_runs(pid):
+    """How often a process's uprobe program has run, and for how many seconds."""
+    info = next(
+        path for path in Path(f"/proc/{pid}/fdinfo").iterdir() if "prog_type:\t2\n" in path.read_text()
+    )
+    return status_field(info, "run_cnt"), status_field(info, "run_time_ns") / 1e9
+
+
 def await_file(path):
     wait_for(lambda: path.exists() and path.stat().st_size, f"{path} to be written")

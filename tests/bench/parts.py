@@ -3,16 +3,29 @@ import contextlib
 import os
 import signal
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 from harness import BIN, PROFCTL, Daemon, Truth, compile_c, let_burn, run
-from meters import MEGABYTE, TickMeter, bare_timers, family_cpu, finish, start, timed, wake_ups
+from meters import (
+    BPFTRACE,
+    MEGABYTE,
+    TickMeter,
+    bare_timers,
+    bpf_statistics,
+    family_cpu,
+    finish,
+    start,
+    timed,
+    uprobe_runs,
+    wake_ups,
+)
 from profilers import PROFILERS, Trial, profd
 from store import store
-from workloads import JAVA, NODE, PYTHON, WORKLOADS, wait
+from workloads import JAVA, NODE, PYTHON, WORKLOADS, Workload, wait
 
 HZ, DEFAULT_HZ, FAST_HZ = 997, 99, 10_000
 MICRO, MILLI = 1e6, 1e3
@@ -286,7 +299,56 @@ def accuracy(options):
             row(language, score)
 
 
+CALLS = """
+#include <stdio.h>
+#include <time.h>
+__attribute__((noinline)) void probed(void) { __asm__ volatile(""); }
+int main(void) {
+    for (int i = 0; i < 200000; i++) probed();
+    printf("%f", (double)clock() / CLOCKS_PER_SEC / 200000 * 1e6);
+}"""
+
+
+def measure_trap():
+    """The seconds that a uprobe takes with next to no program behind it."""
+    with scratch() as folder:
+        caller = compile_c(CALLS, folder / "calls", "-O0")
+        script = f'uprobe:{caller}:probed {{ }} interval:ms:100 {{ printf("ready\\n"); }}'
+        with running(*BPFTRACE, script, stdout=subprocess.PIPE, text=True) as tracer:
+            assert any("ready" in line for line in tracer.stdout), "bpftrace did not start"
+            return float(run(caller).stdout) / MICRO
+
+
+def probes_trial(workload, seconds, *daemon_options):
+    """Per second of the workload's CPU: its rounds, the hits, and the seconds in BPF and in the daemon."""
+    with scratch() as folder, bpf_statistics(), contextlib.closing(Daemon(*daemon_options)) as daemon:
+        daemon.start()
+        before = family_cpu(daemon.pid)
+        rounds, cpu = wait(workload.start(folder, 1, f"{seconds}s"))
+        daemon.json("status")
+        spent = (rounds, *uprobe_runs(daemon.pid), family_cpu(daemon.pid) - before)
+    return [figure / cpu for figure in spent]
+
+
+def probes(options):
+    trap = measure_trap()
+    table(
+        f"What the probes add over {options.seconds} s, in % of the workload's CPU; a trap takes "
+        f"{trap * MICRO:.1f} µs",
+        *("Workload", "Hits a second", "Traps", "BPF", "Daemon", "In all", "Work lost, end to end"),
+    )
+    for name, workload in (("allocate", Workload(NODE, "allocate.js", ())), ("tsc", WORKLOADS["tsc"])):
+        rounds = []
+        for _ in range(options.rounds):
+            plain_work, _, _, plain_daemon = probes_trial(workload, options.seconds, "--no-probes")
+            work, hits, in_bpf, in_daemon = probes_trial(workload, options.seconds)
+            shares = [hits * trap, in_bpf, in_daemon - plain_daemon]
+            rounds.append([hits, *(100 * share for share in (*shares, sum(shares), 1 - work / plain_work))])
+        hits, *percentages = zip(*rounds)
+        row(name, spread(hits, 0), *(spread(column, 3) for column in percentages))
+
+
 PARTS = {
     part.__name__.replace("_", "-"): part
-    for part in (floor, cost, default_rate, idle, latency, verbs, rate, accuracy, store)
+    for part in (floor, cost, default_rate, idle, latency, verbs, rate, accuracy, probes, store)
 }

@@ -46,9 +46,9 @@ static void read_deopt(const V8StackContext *context, const Trace *trace, Runtim
     V8Isolate *isolate = context->isolate;
     uint64_t from = trace->top->r[WALK_ARGUMENT_3];
     V8CodeSearch search;
-    V8Compiled *compiled =
-        isolate ? v8_code_index_at(&isolate->codes, &isolate->catalog, from - 1, isolate->moment, NULL, &search)
-                : NULL;
+    V8Compiled *compiled = isolate ? v8_code_index_at(&isolate->codes, &isolate->catalog, from - 1,
+                                                      isolate->moment, NULL, &search)
+                                   : NULL;
     V8DeoptExit found;
     bool is_known = compiled && compiled->function &&
                     find_exit(v8_probe_sites(home)->row, &isolate->catalog.heap, compiled, from, &found);

@@ -10,7 +10,7 @@ enum {
     TAG_BITS = 2,
     LONG_TAG = 3,
     SHORT_DISTANCE_BITS = 6,
-    MAX_EXIT_SIZE = 16,
+    EXIT_SIZE = 4, /* call [r13 + offset] */
 
     /* Modes, counted from that of a script offset. */
     FIRST_POOL = -2,
@@ -64,7 +64,7 @@ bool v8_reloc_find_exit(V8RelocModes modes, const uint8_t *bytes, size_t size, u
             position.inlining = data;
         } else if (mode == modes.script_offset + REASON) {
             *found = (V8DeoptExit){(uint8_t)data, position};
-            is_found = return_offset - pc <= MAX_EXIT_SIZE;
+            is_found = return_offset - pc == EXIT_SIZE;
             position = nowhere;
         }
     }

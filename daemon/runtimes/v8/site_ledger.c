@@ -74,8 +74,8 @@ static void close_digest(V8SiteLedger *ledger)
 {
     uint64_t feedback = ledger->digested;
     if (feedback)
-        append(ledger,
-               (V8Decision){state_in(feedback), ledger->outcome, 1, created_in(feedback), found_in(feedback)});
+        append(ledger, (V8Decision){state_in(feedback), ledger->outcome, 1, created_in(feedback),
+                                    found_in(feedback)});
     ledger->digested = 0;
 }
 

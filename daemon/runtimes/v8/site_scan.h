@@ -20,7 +20,8 @@ typedef struct {
 typedef bool (*V8SiteFilter)(void *context, uint64_t site, uint64_t feedback);
 typedef void (*V8SiteVisitor)(void *context, const V8FoundSite *found);
 
-V8SiteScan *v8_site_scan_new(const RuntimeHome *home, V8SiteFilter filter, V8SiteVisitor visit, void *context);
+V8SiteScan *v8_site_scan_new(const RuntimeHome *home, V8SiteFilter filter, V8SiteVisitor visit,
+                             void *context);
 void v8_site_scan_free(V8SiteScan *scan);
 
 /* Goes on for a few milliseconds. Returns true when it has been through; the next call starts over. */
