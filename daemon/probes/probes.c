@@ -12,6 +12,7 @@
 #define LASTING_NS (5 * CLOCK_SECOND)
 #define YOUNG_PERIOD_NS (3 * CLOCK_SECOND)
 #define YOUNG_BURST 16
+#define IDLE_NS (60 * CLOCK_SECOND)
 #define TIMER_ACCURACY_US 2000
 #define NS_PER_US 1000
 
@@ -19,7 +20,7 @@ struct Probes {
     ProbeRack rack;
     GPtrArray *sets;
     unsigned started;
-    int64_t young_paid_until_ns;
+    int64_t young_paid_until_ns, settled_ns;
     sd_event_source *timer;
     int64_t due_ns;
     Capture *capture;
@@ -28,7 +29,7 @@ struct Probes {
 struct ProbeSet {
     Probes *probes;
     ProbeTarget target;
-    int64_t born_ns; /* CLOCK_MONOTONIC */
+    int64_t born_ns, wished_ns; /* CLOCK_MONOTONIC */
     ProbeWish wish;
     bool is_started, was_refused;
     Probe each[PROBE_KINDS];
@@ -60,7 +61,8 @@ static void wake_at(Probes *probes, int64_t due_ns)
 
 static bool start_set(ProbeSet *set)
 {
-    set->was_refused = !set->is_started && set->probes->started == PROBES_MAX_PROCESSES;
+    unsigned limit = set->wish == PROBES_AT_ONCE ? PROBES_MAX_WITH_RECORDED : PROBES_MAX_PROCESSES;
+    set->was_refused = !set->is_started && set->probes->started >= limit;
     if (set->was_refused)
         return false;
     set->probes->started += !set->is_started;
@@ -145,6 +147,7 @@ Probes *probes_new(sd_event *loop, Capture *capture)
     probes->rack.meters = sampler_meters(sampler);
     probes->sets = g_ptr_array_new();
     probes->due_ns = INT64_MAX;
+    probes->settled_ns = clock_now_ns(CLOCK_MONOTONIC);
     probes->capture = capture;
     int result = sd_event_add_time(loop, &probes->timer, CLOCK_MONOTONIC, UINT64_MAX, TIMER_ACCURACY_US,
                                    on_timer, probes);
@@ -165,9 +168,34 @@ void probes_free(Probes *probes)
     g_free(probes);
 }
 
+static bool is_idle(const ProbeSet *set)
+{
+    return set->wish == PROBES_IF_IT_LASTS && !set->survey &&
+           set->wished_ns + IDLE_NS < set->probes->settled_ns;
+}
+
+/* For each process that waits for a place, one idle process gives up its own. */
+static void make_room(Probes *probes)
+{
+    unsigned waiting = 0;
+    for (guint i = 0; i < probes->sets->len; i++) {
+        ProbeSet *set = probes->sets->pdata[i];
+        waiting += set->was_refused && !is_idle(set);
+    }
+    for (guint i = 0; waiting && i < probes->sets->len; i++) {
+        ProbeSet *set = probes->sets->pdata[i];
+        if (!is_idle(set))
+            continue;
+        waiting -= set->is_started;
+        probe_set_wish(set, PROBES_UNWANTED);
+    }
+}
+
 void probes_settle(Probes *probes)
 {
-    int64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
+    int64_t now_ns = probes->settled_ns = clock_now_ns(CLOCK_MONOTONIC);
+    if (probes->started >= PROBES_MAX_PROCESSES)
+        make_room(probes);
     for (guint i = 0; i < probes->sets->len; i++) {
         ProbeSet *set = probes->sets->pdata[i];
         advance_set(set, now_ns);
@@ -209,6 +237,7 @@ void probe_set_free(ProbeSet *set)
 
 void probe_set_wish(ProbeSet *set, ProbeWish wish)
 {
+    set->wished_ns = set->probes->settled_ns;
     if (wish == set->wish)
         return;
     set->wish = wish;

@@ -5,7 +5,10 @@
 #include "daemon/capture/capture.h"
 #include "daemon/probes/probe.h"
 
-#define PROBES_MAX_PROCESSES (PROBE_METERS / PROBES_PER_PROCESS)
+/* The kernel detaches one probe at a time, which the daemon's exit has to wait for; so there are few, but
+ * for those that somebody has asked for. */
+#define PROBES_MAX_PROCESSES 64
+#define PROBES_MAX_WITH_RECORDED (PROBE_METERS / PROBES_PER_PROCESS)
 
 typedef struct Probes Probes;
 typedef struct ProbeSet ProbeSet; /* those of one process */
@@ -38,6 +41,7 @@ typedef enum {
 
 ProbeSet *probe_set_new(Probes *probes, const ProbeTarget *target);
 void probe_set_free(ProbeSet *set);
+/* Call again at each of its samples: a process that has none for long may have to give up its place. */
 void probe_set_wish(ProbeSet *set, ProbeWish wish);
 
 /* Where in the process its probes may be. */

@@ -56,14 +56,19 @@ def status_field(path, name):
     return int(re.search(rf"^{name}:\s*(\d+)", path.read_text(), re.M)[1])
 
 
+def own_cpu(pid):
+    """The CPU seconds so far of a live process alone."""
+    clock = ctypes.c_int()
+    ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock))
+    return time.clock_gettime(clock.value)
+
+
 def family_cpu(pid):
     """The CPU seconds so far of a live process, its live children, and those that they have waited for."""
     total = 0
     for member in family(pid):
-        clock = ctypes.c_int()
-        ctypes.CDLL(None).clock_getcpuclockid(member, ctypes.byref(clock))
         fields = Path(f"/proc/{member}/stat").read_text().rpartition(")")[2].split()
-        total += time.clock_gettime(clock.value) + (int(fields[13]) + int(fields[14])) / os.sysconf(
+        total += own_cpu(member) + (int(fields[13]) + int(fields[14])) / os.sysconf(
             "SC_CLK_TCK"
         )
     return total

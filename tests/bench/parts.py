@@ -16,8 +16,10 @@ from meters import (
     TickMeter,
     bare_timers,
     bpf_statistics,
+    family,
     family_cpu,
     finish,
+    own_cpu,
     start,
     timed,
     uprobe_runs,
@@ -319,14 +321,19 @@ def measure_trap():
             return float(run(caller).stdout) / MICRO
 
 
+def probing_cpu(daemon):
+    """Of the daemon and its helper. The children that read DWARF would only add noise."""
+    return sum(map(own_cpu, family(daemon.pid)[:2]))
+
+
 def probes_trial(workload, seconds, *daemon_options):
     """Per second of the workload's CPU: its rounds, the hits, and the seconds in BPF and in the daemon."""
     with scratch() as folder, bpf_statistics(), contextlib.closing(Daemon(*daemon_options)) as daemon:
         daemon.start()
-        before = family_cpu(daemon.pid)
+        before = probing_cpu(daemon)
         rounds, cpu = wait(workload.start(folder, 1, f"{seconds}s"))
         daemon.json("status")
-        spent = (rounds, *uprobe_runs(daemon.pid), family_cpu(daemon.pid) - before)
+        spent = (rounds, *uprobe_runs(daemon.pid), probing_cpu(daemon) - before)
     return [figure / cpu for figure in spent]
 
 

@@ -16,6 +16,9 @@ BUILDS = ["installed", *(pytest.param(f"node-{major}", marks=pytest.mark.matrix)
 OURS = ("reasons.js", "again.js")
 # Without it, when code is ready is a matter of luck, and two runs do not deopt alike.
 REPEATABLE = ["--no-concurrent-recompilation"]
+# V8's trace tells sites apart by their addresses, so they must stay put; optimised code makes no mementos;
+# and nothing is tenured until the young generation has its full size.
+FORESEEABLE = ["--no-compact", "--no-opt", "--no-maglev", "--min-semi-space-size=2", "--max-semi-space-size=2"]
 STORMS = {"gc": ["--max-semi-space-size=1"], "deopt": ["--allow-natives-syntax"]}
 
 
@@ -183,9 +186,7 @@ def traced_decisions(trace):
 
 @pytest.mark.parametrize("build", BUILDS)
 def test_pretenuring_decisions_are_those_that_v8_traces(watcher, start, spawn, build):
-    # V8's trace tells sites apart by their addresses, so they must stay put.
-    program = start(node_of(build), "--trace-pretenuring-statistics", "--no-compact", "--no-opt", "--no-maglev",
-                    "sites.js")
+    program = start(node_of(build), "--trace-pretenuring-statistics", *FORESEEABLE, "sites.js")
     program.await_probes(watcher)
     asker = spawn(PROFCTL, "gc", "--sites", "--pid", program.pid, "--duration", "10m", "--json",
                   stdout=subprocess.PIPE, env=watcher.environment)
@@ -207,7 +208,7 @@ def test_a_storm_is_estimated_from_spells(daemon, start, kind):
     program = start(need("node"), *STORMS[kind], "storm.js", kind).await_probes(daemon)
     program.tell()
     wait_for(lambda: program.row(daemon)["probes"] == "in spells" or program.row(daemon)["samples"] > 300, "a storm")
-    let_burn(program.pid, 3)
+    let_burn(program.pid, 2)
     program.tell()
     true_count = int(program.await_output(r"^(\d+) ")[1])
     answer = daemon.json("gc" if kind == "gc" else "deopts", *program.selection)

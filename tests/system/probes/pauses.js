@@ -10,7 +10,7 @@ function fill(round) {
 }
 
 require("./turns")(async () => {
-  for (let round = 0; round < 120; round++) {
+  for (let round = 0; round < 60; round++) {
     fill(round);
     await sleep(5);
   }

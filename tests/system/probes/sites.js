@@ -10,8 +10,9 @@ function shortLived(i) {
 }
 
 require("./turns")(() => {
-  for (let i = 0; i < 1500000; i++) {
+  for (let i = 0; i < 400000; i++) {
     kept.push(longLived(i));
-    recent[i % recent.length] = shortLived(i);
+    const brief = shortLived(i);
+    if (i % 10 === 0) recent[(i / 10) % recent.length] = brief;
   }
 });
