@@ -72,6 +72,8 @@ json_t *answer_json(const Profile *profile, const Query *query)
         answer_time_json(coverage->since_ns ? coverage->until_ns : 0), "gaps", gaps, "cores",
         coverage_cores(coverage, coverage->selected), "cpus", known_number(coverage->cpus), "hz",
         known_number(coverage->hz), "lost", (json_int_t)coverage->lost, "notes", notes);
+    if (coverage->hosts)
+        json_object_set_new(json, "hosts", json_integer(coverage->hosts));
     if (query->focus)
         json_object_set_new(json, "focused_samples", json_integer(coverage->focused.count));
     return json;

@@ -186,6 +186,8 @@ static char *describe_process(const Tags *tags)
         g_string_append_printf(out, " %s", program);
     if (tags->pid)
         g_string_append_printf(out, " (%d)", tags->pid);
+    if (tags->host)
+        g_string_append_printf(out, " on %s", tags->host);
     return g_string_free(out, FALSE);
 }
 
@@ -201,7 +203,7 @@ char *describe_row(const Profile *profile, const Entry *row, const Query *query)
     case GROUP_THREAD:
         if (!tags->tid)
             return g_strdup(tags->thread ?: tags->comm ?: FRAME_NAME_NONE);
-        return g_strdup_printf("%s (%d/%d)", tags->thread ?: tags->comm ?: "", tags->pid, tags->tid);
+        return g_strdup_printf("%s (%d/%d)%s%s", tags->thread ?: tags->comm ?: "", tags->pid, tags->tid, tags->host ? " on " : "", tags->host ?: "");
     case GROUP_CONTAINER:
         return g_strndup(tags->container ?: FRAME_NAME_NONE, SHORT_CONTAINER_ID);
     case GROUP_LABEL:

@@ -36,8 +36,9 @@ Profile *events_run(const Selection *selection, const Query *query, const Argume
     Profile *profile = selection_run(selection, query, error);
     if (!profile || profile->entries.count || !amount_size(profile->coverage.selected))
         return profile;
-    g_autofree char *cause =
-        selection->source->live ? explain_none(query, argument(arguments, OPT_SOCKET)) : NULL;
+    g_autofree char *cause = selection->source->live && !selection->source->fleet
+                                 ? explain_none(query, argument(arguments, OPT_SOCKET))
+                                 : NULL;
     g_autofree char *note = g_strdup_printf("no %s: %s", what, cause ?: "they are recorded for Node.js only");
     profile_add_note(profile, note);
     return profile;

@@ -36,6 +36,11 @@ typedef enum {
     OPT_FORMAT,
     OPT_CHECK,
     OPT_PROMETHEUS,
+    OPT_PUSH_ONCE,
+    OPT_PUSH_HOST,
+    OPT_PUSH_SINCE,
+    OPT_MAX_STACKS,
+    OPT_STATE_DIR,
     OPT_FOCUS,
     OPT_TIERS,
     OPT_VM_FRAMES,
@@ -45,11 +50,15 @@ typedef enum {
     OPT_UNIT,
     OPT_CONTAINER,
     OPT_LABEL,
+    OPT_HOST,
     OPT_SINCE,
     OPT_UNTIL,
     OPT_AROUND,
     OPT_WINDOW,
     OPT_INPUT,
+    OPT_FLEET,
+    OPT_CREDENTIALS_FILE,
+    OPT_CA_FILE,
     OPT_SOCKET,
     OPT_JSON,
     OPT_HELP,
@@ -61,8 +70,9 @@ typedef enum {
 #define OPTIONS_PROCESSES                                                                                    \
     (OPTION(PID) | OPTION(COMM) | OPTION(SERVICE) | OPTION(UNIT) | OPTION(CONTAINER) | OPTION(LABEL))
 #define OPTIONS_PERIOD (OPTION(SINCE) | OPTION(UNTIL) | OPTION(AROUND) | OPTION(WINDOW))
+#define OPTIONS_FLEET (OPTION(FLEET) | OPTION(HOST) | OPTION(CREDENTIALS_FILE) | OPTION(CA_FILE))
 #define OPTIONS_READING                                                                                      \
-    (OPTIONS_PROCESSES | OPTIONS_PERIOD | OPTION(INPUT) | OPTION(TIERS) | OPTION(VM_FRAMES))
+    (OPTIONS_PROCESSES | OPTIONS_PERIOD | OPTIONS_FLEET | OPTION(INPUT) | OPTION(TIERS) | OPTION(VM_FRAMES))
 
 typedef struct {
     const char *name;

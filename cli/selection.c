@@ -1,6 +1,7 @@
 #include "cli/selection.h"
 
 #include "cli/fields.h"
+#include "cli/fleet/endpoint.h"
 #include "cli/progress.h"
 #include "cli/when.h"
 #include "proto/error.h"
@@ -8,6 +9,8 @@
 #include <string.h>
 
 #define DEFAULT_PERIOD_NS (60 * NS_PER_SECOND)
+/* The newest minute or two have not come from every host yet. */
+#define DEFAULT_FLEET_PERIOD_NS (300 * NS_PER_SECOND)
 #define DEFAULT_WINDOW_NS (600 * NS_PER_SECOND)
 
 /* Takes lists such as "12,34", and what `pgrep` and `pidof` print. */
@@ -34,6 +37,7 @@ bool selection_read_processes(Selection *selection, const Arguments *arguments, 
     select[SELECT_SERVICE] = argument_list(arguments, OPT_SERVICE);
     select[SELECT_UNIT] = argument_list(arguments, OPT_UNIT);
     select[SELECT_CONTAINER] = argument_list(arguments, OPT_CONTAINER);
+    select[SELECT_HOST] = argument_list(arguments, OPT_HOST);
     select[SELECT_LABEL] = argument_list(arguments, OPT_LABEL);
     for (char **label = select[SELECT_LABEL]; label && *label; label++)
         if (!strchr(*label, '=') || **label == '=')
@@ -90,7 +94,8 @@ static bool read_period(Selection *selection, const Arguments *arguments, GError
     if (selection->source->live) {
         bool slides = !query->until_ns;
         query->until_ns = slides ? selection->now_ns : MIN(query->until_ns, selection->now_ns);
-        query->since_ns = query->since_ns ?: MAX(query->until_ns - DEFAULT_PERIOD_NS, 1);
+        int64_t length_ns = selection->source->fleet ? DEFAULT_FLEET_PERIOD_NS : DEFAULT_PERIOD_NS;
+        query->since_ns = query->since_ns ?: MAX(query->until_ns - length_ns, 1);
         selection->window_ns = slides ? query->until_ns - query->since_ns : 0;
     }
     return selection_check_period(selection, query, error);
@@ -98,6 +103,20 @@ static bool read_period(Selection *selection, const Arguments *arguments, GError
 
 static Source *open_source(const Arguments *arguments, const char *path, GError **error)
 {
+    const char *url = argument(arguments, OPT_FLEET);
+    bool local = path || argument(arguments, OPT_SOCKET);
+    if (url && path) {
+        error_set_usage(error, "--fleet cannot be used with a file");
+        return NULL;
+    }
+    url = url ?: local ? NULL : g_getenv(FLEET_VARIABLE);
+    if (url && *url)
+        return source_new_fleet(url, argument(arguments, OPT_CREDENTIALS_FILE),
+                                argument(arguments, OPT_CA_FILE), error);
+    if (!path && argument(arguments, OPT_HOST)) {
+        error_set_usage(error, "--host needs --fleet URL, or $" FLEET_VARIABLE);
+        return NULL;
+    }
     G_GNUC_UNUSED g_autoptr(Progress) progress = path ? progress_start("reading") : NULL;
     return path ? source_new_file(path, error) : source_new_daemon(argument(arguments, OPT_SOCKET));
 }

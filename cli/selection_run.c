@@ -24,8 +24,8 @@ static Profile *ask(const Selection *selection, const Query *query, GError **err
 static bool is_unknown_pid(const Selection *selection, const Query *query)
 {
     char **pids = query->select[SELECT_PID];
-    if (!selection->source->live || !pids || pids[1] || kill((pid_t)strtol(pids[0], NULL, 10), 0) == 0 ||
-        errno != ESRCH)
+    if (!selection->source->live || selection->source->fleet || !pids || pids[1] ||
+        kill((pid_t)strtol(pids[0], NULL, 10), 0) == 0 || errno != ESRCH)
         return false;
     g_autoptr(Profile) ever =
         ask(selection, &(Query){.group = GROUP_PROCESS, .select[SELECT_PID] = pids}, NULL);
@@ -82,6 +82,8 @@ static char *explain_empty(const Selection *selection, const Query *query, const
         g_string_append(out, "nothing ran on a CPU while it was recorded");
     else if (coverage_seconds(coverage) > 0)
         g_string_append(out, "the CPUs were idle; take a longer period with --since");
+    else if (source->fleet)
+        g_string_append(out, "no host has sent that period; a minute arrives up to a minute after its end");
     else
         g_string_append(out, "profd was not running then, or no longer keeps that period; `profctl status` "
                              "says where its history starts");

@@ -202,7 +202,7 @@ Daemon *daemon_new(const Arguments *arguments, Config *config, GError **error)
     g_autoptr(Daemon) daemon = g_new(Daemon, 1);
     *daemon = (Daemon){
         .arguments = arguments,
-        .state = {.config = config, .cpus = get_nprocs(), .started_us = now_us},
+        .state = {.config = config, .pushes = json_object(), .cpus = get_nprocs(), .started_us = now_us},
         .frames = frame_table_new(),
         .last_sweep_us = now_us,
         .last_minute_us = now_us,
@@ -238,6 +238,7 @@ void daemon_free(Daemon *daemon)
     rules_free(daemon->state.rules);
     config_free(daemon->state.config);
     g_free(daemon->state.refused_config);
+    json_decref(daemon->state.pushes);
     sd_event_unref(daemon->loop);
     g_free(daemon);
 }

@@ -13,8 +13,10 @@ install(FILES ../cli/completion/_profctl OPTIONAL DESTINATION ${CMAKE_INSTALL_DA
 # The unit names the daemon by its full path, which `cmake --install --prefix` may still change.
 install(CODE "
   get_filename_component(bindir \"${CMAKE_INSTALL_BINDIR}\" ABSOLUTE BASE_DIR \"\${CMAKE_INSTALL_PREFIX}\")
-  configure_file(\"${CMAKE_CURRENT_SOURCE_DIR}/profd.service.in\" \"${CMAKE_CURRENT_BINARY_DIR}/profd.service\" @ONLY)")
+  configure_file(\"${CMAKE_CURRENT_SOURCE_DIR}/profd.service.in\" \"${CMAKE_CURRENT_BINARY_DIR}/profd.service\" @ONLY)
+  configure_file(\"${CMAKE_CURRENT_SOURCE_DIR}/profd-push.service.in\" \"${CMAKE_CURRENT_BINARY_DIR}/profd-push.service\" @ONLY)")
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/profd.service DESTINATION ${PROFD_UNIT_DIR})
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/profd-push.service DESTINATION ${PROFD_UNIT_DIR})
 
 find_program(SCDOC scdoc REQUIRED)
 file(GLOB manuals CONFIGURE_DEPENDS ../docs/man/*.scd)

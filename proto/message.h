@@ -58,6 +58,9 @@ typedef enum {
     /* -> {"problem"?, "sites": [{"name", "file"?, "line", "site", "created", "found", "state",
      *     "decisions": [{"from", "to", "times", "created", "found"}]}]} */
     MESSAGE_SITES_STOP,
+    /* {"url", "sent_ns", "problem"?, "finished": bool}: how a forwarder fares. The status then has
+     * "pushes": [{"url", "lag_seconds", "problem"?}]. */
+    MESSAGE_PUSH_REPORT,
     MESSAGE_TYPE_COUNT,
 } MessageType;
 

@@ -18,9 +18,6 @@ static const char *const selector_names[SELECT_COUNT] = {
     [SELECT_LABEL] = "label",
 };
 
-/* The kernel keeps this much of a command's name. */
-#define COMM_LENGTH 15
-
 const char *grouping_name(Grouping group)
 {
     return grouping_names[group];
@@ -50,8 +47,8 @@ static bool matches(Selector selector, const char *value, const Tags *tags)
     case SELECT_PID:
         return g_ascii_strtoll(value, NULL, 10) == tags->pid;
     case SELECT_COMM:
-        return tags->comm && (g_str_equal(tags->comm, value) ||
-                              (strlen(tags->comm) == COMM_LENGTH && g_str_has_prefix(value, tags->comm)));
+        return tags->comm && (g_str_equal(tags->comm, value) || (strlen(tags->comm) == QUERY_COMM_LENGTH &&
+                                                                 g_str_has_prefix(value, tags->comm)));
     case SELECT_SERVICE:
         return unit_matches(tags->service, value);
     case SELECT_UNIT:

@@ -43,6 +43,7 @@ typedef enum {
 } Selector;
 
 #define QUERY_MAX_VALUES 256 /* of one selector */
+#define QUERY_COMM_LENGTH 15 /* the kernel keeps this much of a command's name */
 #define QUERY_ALL_TYPES UINT32_MAX
 #define QUERY_EXACT_TIMES 1 /* as `step_ns` */
 
@@ -55,7 +56,7 @@ typedef struct {
     uint32_t types; /* bits of 1 << SampleType; 0 means CPU alone */
     Grouping group;
     char *group_label;
-    char *focus;   /* only stacks that hold a function with this name or this frame_label() */
+    char *focus; /* only stacks that hold a function with this name or this frame_label() */
     /* Of each stack, only the focus, what is inlined into it, and the first frame of what those call. */
     bool focus_only;
     uint32_t keep; /* Keep */

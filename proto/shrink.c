@@ -95,7 +95,8 @@ static int compare_rows(const void *left, const void *right, void *context)
         return frame_compare(f, g);
     const Tags *s = profile_tags(ranking->rows, a->tags), *t = profile_tags(ranking->rows, b->tags);
     return COMPARE(s->pid, t->pid) ?: COMPARE(s->tid, t->tid) ?: g_strcmp0(s->service, t->service)
-                                   ?: g_strcmp0(s->unit, t->unit) ?: g_strcmp0(s->container, t->container);
+                                   ?: g_strcmp0(s->unit, t->unit) ?: g_strcmp0(s->container, t->container)
+                                   ?: g_strcmp0(s->host, t->host);
 }
 
 /* For each entry, the rank of its row over the whole period. */

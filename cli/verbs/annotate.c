@@ -94,7 +94,7 @@ static json_t *annotate(const Selection *selection, Profile *profile, Settings s
                   selection->focus);
         return NULL;
     }
-    bool live = selection->source->live;
+    bool live = selection->source->live && !selection->source->fleet;
     g_autoptr(json_t) ps = live ? client_call_once(settings.watch.socket_path, MESSAGE_PS, NULL, NULL) : NULL;
     g_autoptr(GArray) runners = runners_new(profile, ps);
     settings.listing.runners = runners;

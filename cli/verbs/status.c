@@ -57,6 +57,15 @@ static void print_rules(const json_t *rules)
     }
 }
 
+static void print_pushes(const json_t *pushes)
+{
+    for (size_t i = 0; i < json_array_size(pushes); i++) {
+        const json_t *push = json_array_get(pushes, i);
+        g_autofree char *lag = when_format_length(MAX(field_integer(push, "lag_seconds"), 1) * NS_PER_SECOND);
+        print_line("push", "%s · %s behind", field_text(push, "url") ?: "?", lag);
+    }
+}
+
 static void print_text(const json_t *status)
 {
     const json_t *problems = json_object_get(status, "problems");
@@ -79,6 +88,7 @@ static void print_text(const json_t *status)
                cpu_seconds, memory);
     print_history(json_object_get(status, "store"));
     print_rules(json_object_get(status, "rules"));
+    print_pushes(json_object_get(status, "pushes"));
     for (size_t i = 0; i < json_array_size(problems); i++)
         print_line("problem", "%s", json_string_value(json_array_get(problems, i)) ?: "?");
 }

@@ -1,9 +1,9 @@
 #include "cli/verbs/verb.h"
 
 const Verb *const verbs[] = {
-    &verb_top,  &verb_timeline, &verb_tree,     &verb_callers,    &verb_annotate,
-    &verb_diff, &verb_deopts,   &verb_gc,       &verb_export,     &verb_record,
-    &verb_ps,   &verb_status,   &verb_register, &verb_unregister, NULL,
+    &verb_top,      &verb_timeline,   &verb_tree,   &verb_callers, &verb_annotate, &verb_diff,
+    &verb_deopts,   &verb_gc,         &verb_export, &verb_record,  &verb_ps,       &verb_status,
+    &verb_register, &verb_unregister, &verb_push,   NULL,
 };
 
 const Verb *verb_find(const char *name)
@@ -32,7 +32,7 @@ static void print_options(FILE *out, const char *heading, uint64_t set)
 
 void verb_print_help(const Verb *verb, FILE *out)
 {
-    uint64_t selectors = OPTIONS_PROCESSES | OPTIONS_PERIOD | OPTION(INPUT);
+    uint64_t selectors = OPTIONS_PROCESSES | OPTIONS_PERIOD | OPTION(INPUT) | OPTION(HOST) | OPTION(FLEET);
     fprintf(out, "Usage: profctl %s [OPTION...]%s%s\n\n%s.\n%s", verb->name, verb->operands ? " " : "",
             verb->operands ?: "", verb->summary, verb->details ?: "");
     print_options(out, "Options", (verb->options & ~selectors) | OPTIONS_ALWAYS);

@@ -24,6 +24,7 @@ extern const Verb verb_top, verb_timeline, verb_tree, verb_callers, verb_diff, v
 extern const Verb verb_ps, verb_status, verb_register, verb_unregister;
 extern const Verb verb_annotate;
 extern const Verb verb_deopts, verb_gc;
+extern const Verb verb_push;
 extern const Verb *const verbs[]; /* ends in NULL */
 
 const Verb *verb_find(const char *name);

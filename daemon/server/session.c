@@ -2,6 +2,7 @@
 
 #include "daemon/process/target.h"
 #include "daemon/profiler/code_heat.h"
+#include "daemon/service/pushes.h"
 #include "daemon/service/report.h"
 #include "proto/error.h"
 
@@ -178,6 +179,11 @@ static bool answer_sites_stop(Session *session, const Message *request G_GNUC_UN
                     profiler_stop_survey(session->state->profiler, g_steal_pointer(&session->survey)));
 }
 
+static bool answer_push_report(Session *session, const Message *request, GError **error)
+{
+    return pushes_note(session->state->pushes, request->body, error) && reply_ok(session, NULL);
+}
+
 /* Each replies, sees to it that a reply comes later, or fails. */
 static bool (*const answers[MESSAGE_TYPE_COUNT])(Session *, const Message *, GError **) = {
     [MESSAGE_QUERY] = answer_query,
@@ -185,6 +191,7 @@ static bool (*const answers[MESSAGE_TYPE_COUNT])(Session *, const Message *, GEr
     [MESSAGE_PS] = answer_ps,
     [MESSAGE_REGISTER] = answer_register,
     [MESSAGE_UNREGISTER] = answer_register,
+    [MESSAGE_PUSH_REPORT] = answer_push_report,
     [MESSAGE_RECORD_START] = answer_record_start,
     [MESSAGE_RECORD_PROGRESS] = answer_record_progress,
     [MESSAGE_RECORD_STOP] = answer_record_stop,

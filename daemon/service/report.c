@@ -1,5 +1,6 @@
 #include "daemon/service/report.h"
 
+#include "daemon/service/pushes.h"
 #include "proto/message.h"
 
 #include <stdlib.h>
@@ -91,8 +92,10 @@ json_t *report_status(State *state)
     add_counter(&counters, COUNTER_LOST, "not_saved", store.dropped_samples);
     counters.tally.lost -= store.dropped_samples; /* the store names that problem itself */
 
+    json_t *problems = find_problems(state, &store, counters.tally);
+
     /* clang-format off */
-    return json_pack("{ss si sI si ss sb sb sI so so so sf sI s{sI sI sI sI sI} so so}",
+    return json_pack("{ss si sI si ss sb sb sI so so so sf sI s{sI sI sI sI sI} so so so}",
         "version", PROFD_VERSION,
         "pid", (int)getpid(),
         "uptime_seconds", (json_int_t)(g_get_monotonic_time() - state->started_us) / G_USEC_PER_SEC,
@@ -113,7 +116,8 @@ json_t *report_status(State *state)
             "retention_seconds", (json_int_t)(config->retention_ns / NS_PER_SECOND),
             "unsaved_bytes", (json_int_t)store.unsaved_bytes,
         "rules", rules_to_json(state->rules),
-        "problems", find_problems(state, &store, counters.tally));
+        "pushes", pushes_describe(state->pushes, clock_now_ns(CLOCK_REALTIME), problems),
+        "problems", problems);
     /* clang-format on */
 }
 

@@ -17,6 +17,7 @@ typedef struct {
     Rules *rules;
     Store *store;
     Profiler *profiler;
+    json_t *pushes; /* see pushes.h */
     unsigned cpus;
     int64_t started_us;   /* monotonic */
     char *refused_config; /* why the last reload failed; NULL if it did not */

@@ -72,6 +72,16 @@ as why an answer could mislead, go to the standard error.
 	Start or stop collecting stacks, for one *--pid*, *--comm* or *--unit*. The
 	last two are rules that cover future processes and survive a restart.
 
+*push* [_url_]
+	Forwards the history, a minute at a time, to
+	*clickhouse+http*[*s*]*://*_host_[*:*_port_][*/*_database_][*?cluster=*_name_] or
+	*pyroscope+http*[*s*]*://*_host_[*:*_port_][*/*_path_]. On SIGTERM it sends the
+	rest and exits; *--once* does so at once. *--host* _name_ names this host,
+	and *--since* _time_ leaves out what is older. *--state-dir* _path_ is where
+	it keeps its cursor. *--max-stacks* _count_ thins out the rare stacks of a
+	minute that has more. The unit *profd-push* runs it with the settings in
+	_/etc/profd-push.conf_.
+
 # SELECTORS
 
 A sample must match each kind of selector that is given, and one value of a
@@ -100,6 +110,11 @@ kind that is repeated.
 	Read pprof or collapsed stacks instead of the daemon; *-* is the standard
 	input.
 
+*--fleet* _url_, *--host* _name_
+	Ask the ClickHouse that hosts *push* to, about all of them or those named.
+	The default period is then five minutes. Without *-i* or *--socket*,
+	*$PROFD_FLEET* has the same effect.
+
 # OPTIONS
 
 *profctl* _verb_ *--help* lists those that a verb takes.
@@ -110,12 +125,18 @@ kind that is repeated.
 *--socket* _path_
 	The daemon's socket.
 
+*--credentials-file* _file_, *--ca-file* _file_
+	For a fleet's server. The first holds _user_*:*_password_, or lines _key_ *=*
+	_value_ for *user*, *password*, *token* and *tenant*; by default it is
+	*$PROFD_CREDENTIALS_FILE*. The second holds the authorities that may sign the
+	server's certificate; by default it is *$SSL_CERT_FILE*, else the system's.
+
 *-n*, *--limit* _count_
 	Rows to show; 0 for all.
 
 *--by* _what_
 	For *top* and *timeline*: function, line, module, process, thread, service,
-	unit, container or label:_key_. For *diff*: share or cpu.
+	unit, container, host or label:_key_. For *diff*: share or cpu.
 
 *--sort* self|total
 	Go by a function's own time, or by its time with callees.

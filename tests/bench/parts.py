@@ -9,6 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from fleet_hour import measure_fleet
 from harness import BIN, PROFCTL, Daemon, Truth, compile_c, let_burn, run
 from meters import (
     BPFTRACE,
@@ -355,7 +356,15 @@ def probes(options):
         row(name, spread(hits, 0), *(spread(column, 3) for column in percentages))
 
 
+def fleet(options):
+    names = [name for name in ("http", "tsc") if name in options.workloads]
+    table("A generated hour of 1,000 hosts, on two ClickHouse shards", "What", *names)
+    columns = [measure_fleet(name) for name in names]
+    for what in columns[0] if columns else ():
+        row(what, *(column[what] for column in columns))
+
+
 PARTS = {
     part.__name__.replace("_", "-"): part
-    for part in (floor, cost, default_rate, idle, latency, verbs, rate, accuracy, probes, store)
+    for part in (floor, cost, default_rate, idle, latency, verbs, rate, accuracy, probes, store, fleet)
 }

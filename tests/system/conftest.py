@@ -13,12 +13,19 @@ pytest.register_assert_rewrite("harness")
 from harness import DEADLINE, Daemon  # noqa: E402
 
 # The tests see neither the caller's daemon nor the caller's sudo.
-for variable in ("PROFD_SOCKET", "SUDO_UID", "SUDO_GID", "SUDO_USER"):
+for variable in (
+    "PROFD_SOCKET",
+    "PROFD_FLEET",
+    "PROFD_CREDENTIALS_FILE",
+    "SUDO_UID",
+    "SUDO_GID",
+    "SUDO_USER",
+):
     os.environ.pop(variable, None)
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "matrix: needs conda-forge's builds; run by ./dev matrix alone")
+    config.addinivalue_line("markers", "matrix: needs conda-forge or ClickHouse; run by ./dev matrix alone")
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -40,8 +47,10 @@ def daemons():
     if os.geteuid() != 0:
         pytest.skip("profd needs root")
     with contextlib.ExitStack() as cleanup:
+
         def start(*options, **settings):
             return cleanup.enter_context(contextlib.closing(Daemon(*options, **settings))).start()
+
         yield start
 
 
