@@ -68,9 +68,7 @@ def family_cpu(pid):
     total = 0
     for member in family(pid):
         fields = Path(f"/proc/{member}/stat").read_text().rpartition(")")[2].split()
-        total += own_cpu(member) + (int(fields[13]) + int(fields[14])) / os.sysconf(
-            "SC_CLK_TCK"
-        )
+        total += own_cpu(member) + (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
     return total
 
 

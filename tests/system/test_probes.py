@@ -12,13 +12,20 @@ from conftest import daemons
 from harness import DEADLINE, PROFCTL, let_burn, need, run, runtime, wait_for
 
 PROGRAMS = Path(__file__).parent / "probes"
-BUILDS = ["installed", *(pytest.param(f"node-{major}", marks=pytest.mark.matrix) for major in range(18, 27, 2))]
+MAJORS = (18, 20, 22, 24, 26)
+BUILDS = ["installed", *(pytest.param(f"node-{major}", marks=pytest.mark.matrix) for major in MAJORS)]
 OURS = ("reasons.js", "again.js")
 # Without it, when code is ready is a matter of luck, and two runs do not deopt alike.
 REPEATABLE = ["--no-concurrent-recompilation"]
 # V8's trace tells sites apart by their addresses, so they must stay put; optimised code makes no mementos;
 # and nothing is tenured until the young generation has its full size.
-FORESEEABLE = ["--no-compact", "--no-opt", "--no-maglev", "--min-semi-space-size=2", "--max-semi-space-size=2"]
+FORESEEABLE = [
+    "--no-compact",
+    "--no-opt",
+    "--no-maglev",
+    "--min-semi-space-size=2",
+    "--max-semi-space-size=2",
+]
 STORMS = {"gc": ["--max-semi-space-size=1"], "deopt": ["--allow-natives-syntax"]}
 
 
@@ -27,7 +34,7 @@ def node_of(build):
 
 
 class Program:
-    """One of ./probes, which waits to be told to work. V8's traces go through stdio, so that is unbuffered."""
+    """One of ./probes, which waits to be told to work. V8 traces through stdio, which must not buffer."""
 
     def __init__(self, spawn, folder, *command):
         self.log = folder / f"output-{len(list(folder.iterdir()))}"
@@ -50,7 +57,7 @@ class Program:
         self.process.stdin.flush()
 
     def await_output(self, pattern):
-        return wait_for(lambda: re.search(pattern, self.log.read_text(errors="replace"), re.S | re.M), pattern)
+        return wait_for(lambda: re.search(pattern, self.log.read_text("latin-1"), re.S | re.M), pattern)
 
     def work(self):
         """Returns what it printed from then on, once it is done."""
@@ -78,8 +85,11 @@ def traced_deopts(trace):
     """Counts (optimised function, reason, file, line) of the eager deopts in our files, and the lazy ones."""
     eager, lazy = Counter(), Counter()
     for kind, reason, name, place in re.findall(
-            r"^\[bailout \(kind: deopt-(\w+), reason: (.*?)\): begin\. deoptimizing \w+ <JSFunction (\w*) ?\("
-            r".*\n(?: *;;; deoptimize at <(.*?)>)?", trace, re.M):
+        r"^\[bailout \(kind: deopt-(\w+), reason: (.*?)\): begin\. deoptimizing \w+ <JSFunction (\w*) ?\("
+        r".*\n(?: *;;; deoptimize at <(.*?)>)?",
+        trace,
+        re.M,
+    ):
         file, line = re.match(r"(?:.*/)?(.*?)(?::(\d+):\d+)?$", place).groups()
         if kind == "lazy":
             lazy[name or "(anonymous)"] += 1
@@ -101,8 +111,11 @@ def found_deopts(answer):
 
 
 def line_of(text):
-    return next(number for number, line in enumerate((PROGRAMS / "reasons.js").read_text().splitlines(), 1)
-                if text in line)
+    return next(
+        number
+        for number, line in enumerate((PROGRAMS / "reasons.js").read_text().splitlines(), 1)
+        if text in line
+    )
 
 
 @pytest.mark.parametrize("build", BUILDS)
@@ -132,32 +145,33 @@ def test_a_recording_has_deopts_from_its_start_and_the_tree_shows_them(recorder)
     recorder.record(need("node"), *REPEATABLE, PROGRAMS / "reasons.js", 1500000)
     source = ("-i", recorder.recording)
     first = line_of("return x + 1")
-    assert re.search(rf"^ +1  -  +eager  not a Smi +addOne \(\S+/reasons.js:{first}\)$",
-                     recorder.ctl("deopts", "-n", 0, *source).stdout, re.M)
-    assert re.search(r"^ +7  loop +eager  not a Smi +\S+ \(again.js:2\)$", recorder.ctl("deopts", *source).stdout,
-                     re.M)
+    table = recorder.ctl("deopts", "-n", 0, *source).stdout
+    assert re.search(rf"^ +1  -  +eager  not a Smi +addOne \(\S+/reasons.js:{first}\)$", table, re.M)
+    assert re.search(r"^ +7  loop +eager  not a Smi +again \(again.js:2\)$", table, re.M)
     for shape in ([], ["--invert"]):
         tree = recorder.ctl("tree", "--min", 0, *shape, *source).stdout
-        assert re.search(r"\(again.js:\d\)\n[ │]+! deopted 7 times at again.js:2 with reason 'not a Smi'", tree)
+        assert re.search(r"again.js:1.\n[ │]+! deopted 7 times at again.js:2 with reason 'not a Smi'", tree)
     rows = recorder.json("tree", "--min", 0, *source)["rows"]
-    assert all(site["name"] == row["name"] or site["inlined_in"] for row in rows for site in row.get("deopts", []))
+    homes = {(row["name"], site["name"]) for row in rows for site in row.get("deopts", [])}
+    assert ("again", "again") in homes and all(node == name or name == "inner" for node, name in homes)
     assert recorder.json("deopts", "--focus", "loop", *source)["rows"][0]["count"] == 7
 
 
 @pytest.mark.parametrize("build", BUILDS)
 def test_pauses_are_those_that_v8_traces(watcher, start, build):
-    program = start(node_of(build), "--trace-gc", "--max-semi-space-size=2", "--no-memory-reducer", "pauses.js")
+    program = start(node_of(build), "--trace-gc", "--max-semi-space-size=2", "pauses.js")
     program.await_probes(watcher)
     selection = program.selection
     traced = defaultdict(list)
-    for kind, length in re.findall(r" ms: (Scavenge|Mark)\b.*? MB, (?:pooled: [\d.]+ MB, )?([\d.]+) / ",
-                                   program.work()):
+    for kind, length in re.findall(
+        r" ms: (Scavenge|Mark)\b.*? MB, (?:pooled: [\d.]+ MB, )?([\d.]+) / ", program.work()
+    ):
         traced[{"Scavenge": "scavenge", "Mark": "mark-compact"}[kind]].append(float(length))
     assert len(traced["scavenge"]) > 30 and traced["mark-compact"]
 
     answer = watcher.json("gc", *selection)
     assert not answer["estimated"]
-    assert {row["kind"]: row["count"] for row in answer["rows"]} == {kind: len(traced[kind]) for kind in traced}
+    assert {row["kind"]: row["count"] for row in answer["rows"]} == {k: len(v) for k, v in traced.items()}
     for row in answer["rows"]:
         lengths = sorted(traced[row["kind"]])
         assert row["total_ms"] == pytest.approx(sum(lengths), rel=0.02, abs=0.02 * len(lengths))
@@ -167,16 +181,18 @@ def test_pauses_are_those_that_v8_traces(watcher, start, build):
 
     longest = max(row["max_ms"] for row in answer["rows"])
     events = watcher.json("gc", "--events", "--min", f"{longest * 500:.0f}us", *selection)["events"]
-    assert longest in [event["ms"] for event in events] and min(event["ms"] for event in events) >= longest * 0.49
+    assert max(event["ms"] for event in events) == longest
+    assert min(event["ms"] for event in events) >= longest * 0.49
     assert all(answer["since"] <= event["time"] <= answer["until"] for event in events)
-    assert re.search(r"\d scavenge\n(.*\n)+.* fill \(", re.sub(" +", " ", watcher.ctl("gc", *selection).stdout))
+    assert re.search(r"\d  scavenge\n(.*\n)+.* fill \(", watcher.ctl("gc", *selection).stdout)
 
 
 def traced_decisions(trace):
     """For each site, its decisions with their counts; like ones in a row are summed."""
     sites = defaultdict(list)
     for site, created, found, old, new in re.findall(
-            r"AllocationSite\((\w+)\): \(created, found, ratio\) \((\d+), (\d+), \S+\) (.*) => (.*)", trace):
+        r"AllocationSite\((\w+)\): \(created, found, ratio\) \((\d+), (\d+), \S+\) (.*) => (.*)", trace
+    ):
         if not sites[site] or (sites[site][-1]["from"], sites[site][-1]["to"]) != (old, new):
             sites[site].append({"from": old, "to": new, "times": 0, "created": 0, "found": 0})
         for key, more in (("times", 1), ("created", created), ("found", found)):
@@ -188,8 +204,18 @@ def traced_decisions(trace):
 def test_pretenuring_decisions_are_those_that_v8_traces(watcher, start, spawn, build):
     program = start(node_of(build), "--trace-pretenuring-statistics", *FORESEEABLE, "sites.js")
     program.await_probes(watcher)
-    asker = spawn(PROFCTL, "gc", "--sites", "--pid", program.pid, "--duration", "10m", "--json",
-                  stdout=subprocess.PIPE, env=watcher.environment)
+    asker = spawn(
+        PROFCTL,
+        "gc",
+        "--sites",
+        "--pid",
+        program.pid,
+        "--duration",
+        "10m",
+        "--json",
+        stdout=subprocess.PIPE,
+        env=watcher.environment,
+    )
     wait_for(lambda: program.row(watcher)["probes"] == "on, with sites", "the survey to begin")
     expected = traced_decisions(program.work())
     asker.send_signal(signal.SIGINT)
@@ -207,7 +233,6 @@ def test_pretenuring_decisions_are_those_that_v8_traces(watcher, start, spawn, b
 def test_a_storm_is_estimated_from_spells(daemon, start, kind):
     program = start(need("node"), *STORMS[kind], "storm.js", kind).await_probes(daemon)
     program.tell()
-    wait_for(lambda: program.row(daemon)["probes"] == "in spells" or program.row(daemon)["samples"] > 300, "a storm")
     let_burn(program.pid, 2)
     program.tell()
     true_count = int(program.await_output(r"^(\d+) ")[1])
@@ -244,8 +269,10 @@ def test_probes_follow_registration_and_the_configuration(start_daemon, start):
     assert links_of(daemon) == timers
     assert "profctl register" in daemon.ctl("gc", "--pid", program.pid).stderr
 
-    for turn_off in (lambda: daemon.ctl("unregister", "--pid", program.pid),
-                     lambda: (daemon.config.write_text("probes = no\n"), daemon.reload())):
+    for turn_off in (
+        lambda: daemon.ctl("unregister", "--pid", program.pid),
+        lambda: (daemon.config.write_text("probes = no\n"), daemon.reload()),
+    ):
         daemon.ctl("register", "--pid", program.pid)
         program.await_probes(daemon)
         assert links_of(daemon) > timers
@@ -266,9 +293,10 @@ def test_samples_inside_a_probe_keep_their_stack_and_show_nothing_of_ours(record
         nonlocal at_probes
         stacks = recorder.record_pid(program.pid, 0.2, hz=9973)
         assert not stacks.where(r"uprobe|int3|bpf_prog|\[uprobes\]").total
-        assert not stacks.where(probed).where(lambda stack: "Heap::CollectGarbage" not in ";".join(stack)).total
+        assert not stacks.where(probed).where(r"^(?!.*Heap::CollectGarbage)").total
         at_probes += stacks.where(probed).total
         return at_probes > 50
+
     wait_for(has_enough, "samples at the probes")
 
 
@@ -277,8 +305,9 @@ def test_ps_says_what_a_stripped_binary_lacks(watcher, start, tmp_path):
     node = runtime("node-24")
     library = next(node.parents[1].glob("lib/libnode.so.*"))
     run("strip", "-o", tmp_path / library.name, library)
-    program = start("env", f"LD_PRELOAD={tmp_path / library.name}", f"LD_LIBRARY_PATH={library.parent}", node,
-                    "pauses.js")
+    program = start(
+        "env", f"LD_PRELOAD={tmp_path / library.name}", f"LD_LIBRARY_PATH={library.parent}", node, "pauses.js"
+    )
     remedy = wait_for(lambda: program.row(watcher).get("remedy"), "a remedy")
     assert re.match(r"deopts, .* are unavailable: its binary is stripped", remedy)
     assert remedy in watcher.ctl("gc", "--pid", program.pid).stderr
@@ -290,10 +319,12 @@ def test_other_runtimes_and_wrong_options_are_explained(watcher, spawn):
     answer = watcher.ctl("gc", "--pid", shell.pid)
     assert "Node.js only" in answer.stderr
     assert watcher.json("deopts", "--pid", shell.pid)["rows"] == []
-    for status, words, options in ((1, "does not run Node.js", ["--sites", "--pid", shell.pid]),
-                                   (2, "needs one --pid", ["--sites"]),
-                                   (2, "--since does not apply", ["--sites", "--pid", 1, "--since", "1h"]),
-                                   (2, "goes with --sites", ["--duration", "1s"]),
-                                   (2, "with its unit", ["--events", "--min", "50"])):
+    for status, words, options in (
+        (1, "does not run Node.js", ["--sites", "--pid", shell.pid]),
+        (2, "needs one --pid", ["--sites"]),
+        (2, "--since does not apply", ["--sites", "--pid", 1, "--since", "1h"]),
+        (2, "goes with --sites", ["--duration", "1s"]),
+        (2, "with its unit", ["--events", "--min", "50"]),
+    ):
         done = watcher.ctl("gc", *options, check=False)
         assert (done.returncode, words in done.stderr) == (status, True), done.stderr

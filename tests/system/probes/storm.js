@@ -12,10 +12,14 @@ function allocate() {
 
 // Needs --allow-natives-syntax: left alone, V8 takes too long to optimise a function again.
 function makeDeopter() {
-  const round = new Function("f", "%PrepareFunctionForOptimization(f); f(); %OptimizeFunctionOnNextCall(f); f();");
-  const victim = new Function("%DeoptimizeNow(); return 1;\n//# sourceURL=victim.js");
+  const optimise = new Function("f", "%PrepareFunctionForOptimization(f); %OptimizeFunctionOnNextCall(f);");
+  const victim = new Function("const wasOptimised = !%IsBeingInterpreted(); %DeoptimizeNow(); return wasOptimised;");
+  const hidden = new Proxy(victim, {});
   return () => {
-    for (let i = 0; i < 20; i++, count++) round(victim);
+    for (let i = 0; i < 20; i++) {
+      optimise(victim);
+      count += hidden();
+    }
   };
 }
 
