@@ -28,7 +28,8 @@ enum probe_take {
 struct probe_order {
     __u32 take;
     /* For a list: where the first argument points to its first node. A node is a pointer to the next and
-     * one to an item; its note has that address, and the word at `field` from it. */
+     * one to an item; its note has that address, and the word at `field` from it.
+     * For a stack: if `field` is not 0, the hit's object is the one that this field of the first leads to. */
     __u32 where, field;
     __u32 ignore; /* a call with this second argument is no event */
     __u32 urgent;

@@ -62,16 +62,25 @@ WALK_INLINE void take_list(struct walk *w, const struct probe_order *order)
         WALK_REPEAT(note_list_node, w, WALK_MAX_NOTES);
 }
 
+WALK_INLINE void take_object(struct walk *w, const struct probe_order *order, struct probe_hit *hit)
+{
+    __u64 *address = &w->scratch[WALK_SCRATCH_WORDS - 1];
+    *address = w->top.r[WALK_ARGUMENT_1];
+    if (order->field)
+        walk_read(w, *address + order->field, address, sizeof *address);
+    walk_read(w, *address, hit->object, sizeof hit->object);
+}
+
 WALK_INLINE void take_event(struct workspace *s, struct task_struct *task, struct probe_meter *meter)
 {
     struct walk *w = &s->walk;
     struct probe_hit *hit = (struct probe_hit *)s->kernel;
     read_user_registers(w);
     begin_walk(s, task);
-    walk_read(w, w->top.r[WALK_ARGUMENT_1], hit->object, sizeof hit->object);
     if (meter->order.take == PROBE_TAKE_LIST) {
         take_list(w, &meter->order);
     } else {
+        take_object(w, &meter->order, hit);
         __u64 credit = charge(meter, s->record.time_ns);
         hit->is_specimen = credit <= PROBE_LOW_CREDIT;
         w->urgent |= meter->order.urgent || !credit;

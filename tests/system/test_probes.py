@@ -159,7 +159,7 @@ def test_a_recording_has_deopts_from_its_start_and_the_tree_shows_them(recorder)
 
 @pytest.mark.parametrize("build", BUILDS)
 def test_pauses_are_those_that_v8_traces(watcher, start, build):
-    program = start(node_of(build), "--trace-gc", "--max-semi-space-size=2", "pauses.js")
+    program = start(node_of(build), "--trace-gc", "--expose-gc", "--max-semi-space-size=2", "pauses.js")
     program.await_probes(watcher)
     selection = program.selection
     traced = defaultdict(list)

@@ -30,8 +30,8 @@ TEST(each_exit_has_its_own_reason_and_position)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     g_autoptr(GByteArray) records = g_byte_array_new();
-    uint32_t pc = 0, returns[200];
-    for (uint32_t i = 0; i < G_N_ELEMENTS(returns); i++) {
+    uint32_t pc = 0, places[200];
+    for (uint32_t i = 0; i < G_N_ELEMENTS(places); i++) {
         uint32_t distance = g_rand_int_range(random, 40, 1 << g_rand_int_range(random, 6, 18));
         write_byte(records, 5 << 2 | i % 3);
         write_record(records, modes.switch_entry, distance, g_rand_int(random), 4);
@@ -42,16 +42,16 @@ TEST(each_exit_has_its_own_reason_and_position)
         write_record(records, 17, 0, i, 1);
         write_record(records, 18, 0, g_rand_int(random), 4);
         pc += 5 + distance;
-        returns[i] = pc + 4;
+        places[i] = pc;
     }
-    for (int32_t i = 0; i < (int32_t)G_N_ELEMENTS(returns); i++) {
+    for (int32_t i = 0; i < (int32_t)G_N_ELEMENTS(places); i++) {
         V8DeoptExit found;
-        assert_true(v8_reloc_find_exit(modes, records->data, records->len, returns[i], &found));
+        assert_true(v8_reloc_find_exit(modes, records->data, records->len, places[i], &found));
         assert_int_equal(found.reason, i);
         assert_int_equal(found.position.offset, i % 5 ? 1000 * i : V8_NO_OFFSET);
         assert_int_equal(found.position.inlining, i % 5 ? i % 4 - 1 : V8_NOT_INLINED);
         /* An exit without a record does not take its neighbour's. */
-        assert_false(v8_reloc_find_exit(modes, records->data, records->len, returns[i] + 4, &found));
+        assert_false(v8_reloc_find_exit(modes, records->data, records->len, places[i] + 4, &found));
     }
 }
 

@@ -11,6 +11,7 @@
 #define SCAN_PERIOD_NS (2 * CLOCK_SECOND)
 #define STEPS_PER_PERIOD 20
 #define HURRY 10
+#define MAX_LAST_STEPS 100 /* sampling waits for these */
 
 typedef struct {
     V8FoundSite place; /* without a function until a scan has found it; that one is referenced */
@@ -176,8 +177,17 @@ static void join_moved_sites(RuntimeSurvey *survey)
     }
 }
 
+/* Ends the scan under way, and makes one more for the sites that were heard of since it began. */
+static void finish_scanning(RuntimeSurvey *survey)
+{
+    unsigned scans = survey->is_scanning + survey->has_news;
+    for (unsigned step = 0; scans > 0 && step < MAX_LAST_STEPS; step++)
+        scans -= v8_site_scan_step(survey->scan);
+}
+
 json_t *v8_survey_report(RuntimeSurvey *survey)
 {
+    finish_scanning(survey);
     read_sites(survey, true);
     join_moved_sites(survey);
     json_t *sites = json_array();

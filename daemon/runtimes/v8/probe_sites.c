@@ -12,11 +12,11 @@
 
 /* clang-format off */
 static const V8ProbeRow rows[] = {
-    {10, {15, 21, 0}, 8, 0,  UPDATE_STATISTICS, 0x20, false, HEAP_FEEDBACK,         0xa38},
-    {11, {14, 20, 0}, 8, 0,  UPDATE_STATISTICS, 0x20, false, HANDLER_FEEDBACK "Ev", 0x18},
-    {12, {15, 20, 9}, 0, 16, STOP_PAUSE,        0x20, true,  HANDLER_FEEDBACK "Em", 0x18},
-    {13, {17, 22, 0}, 0, 16, STOP_PAUSE,        0x28, true,  HANDLER_FEEDBACK "Em", 0x18},
-    {14, {17, 22, 0}, 0, 16, STOP_PAUSE,        0x28, true,  HANDLER_FEEDBACK "Em", 0x18},
+    {10, {15, 21, 0}, 8, 0,  4, 48, UPDATE_STATISTICS, 0x20, false, HEAP_FEEDBACK,         0xa38},
+    {11, {14, 20, 0}, 8, 0,  4, 0,  UPDATE_STATISTICS, 0x20, false, HANDLER_FEEDBACK "Ev", 0x18},
+    {12, {15, 20, 9}, 0, 16, 4, 0,  STOP_PAUSE,        0x20, true,  HANDLER_FEEDBACK "Em", 0x18},
+    {13, {17, 22, 0}, 0, 16, 4, 0,  STOP_PAUSE,        0x28, true,  HANDLER_FEEDBACK "Em", 0x18},
+    {14, {17, 22, 0}, 0, 16, 0, 0,  STOP_PAUSE,        0x28, true,  HANDLER_FEEDBACK "Em", 0x18},
 };
 /* clang-format on */
 
@@ -63,7 +63,8 @@ static void place_sites(V8ProbeSites *found, const RuntimeHome *home)
     const struct probe_order orders[PROBE_KINDS] = {
         /* The builtin that calls it has no frame, and passes its own return address. The code that has the
          * reason is garbage from now on, so the daemon must look at once. */
-        [PROBE_DEOPT] = {PROBE_TAKE_STACK_FROM, WALK_ARGUMENT_3, 0, PROBE_IGNORE_NONE, true},
+        [PROBE_DEOPT] = {PROBE_TAKE_STACK_FROM, WALK_ARGUMENT_3,
+                         row->closure_code ? row->closure_code - V8_TAG : 0, PROBE_IGNORE_NONE, true},
         [PROBE_MINOR_GC] = {PROBE_TAKE_STACK, .ignore = V8_MARK_COMPACTOR},
         [PROBE_MAJOR_GC] = {PROBE_TAKE_STACK, .ignore = PROBE_IGNORE_NONE},
         [PROBE_SURVEY] = {PROBE_TAKE_LIST, row->first_feedback, V8_SITE_FEEDBACK - V8_TAG, PROBE_IGNORE_NONE},

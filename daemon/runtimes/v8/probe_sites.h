@@ -21,6 +21,9 @@ typedef struct {
     int32_t major;
     V8RelocModes modes;
     uint8_t code_reloc, stream_reloc; /* where the Code, or else its InstructionStream, points to it */
+    uint8_t before_return;            /* an exit's records are at the start of its call, or at the end */
+    /* Where a closure has its code, if V8 drops that code's deoptimisation data as soon as it deopts. */
+    uint8_t closure_code;
 
     const char *minor_gc; /* called at the end of every pause, with the collector */
     uint8_t pause_start;  /* in the GCTracer; the end follows */

@@ -10,7 +10,6 @@ enum {
     TAG_BITS = 2,
     LONG_TAG = 3,
     SHORT_DISTANCE_BITS = 6,
-    EXIT_SIZE = 4, /* call [r13 + offset] */
 
     /* Modes, counted from that of a script offset. */
     FIRST_POOL = -2,
@@ -36,14 +35,13 @@ static size_t data_size(V8RelocModes modes, int mode)
     return (part >= FIRST_POOL && part <= NODE) || (mode && mode == modes.switch_entry) ? sizeof(int32_t) : 0;
 }
 
-bool v8_reloc_find_exit(V8RelocModes modes, const uint8_t *bytes, size_t size, uint32_t return_offset,
+bool v8_reloc_find_exit(V8RelocModes modes, const uint8_t *bytes, size_t size, uint32_t offset,
                         V8DeoptExit *found)
 {
     static const V8Position nowhere = {V8_NO_OFFSET, V8_NOT_INLINED};
     g_autofree uint8_t *forwards = reversed(bytes, size);
     V8Position position = nowhere;
     uint64_t pc = 0;
-    bool is_found = false;
     for (Cursor cursor = cursor_over(forwards, size); cursor_left(&cursor);) {
         int first = (int)cursor_uint(&cursor, 1), mode = first >> TAG_BITS;
         if ((first & LONG_TAG) != LONG_TAG) {
@@ -56,7 +54,7 @@ bool v8_reloc_find_exit(V8RelocModes modes, const uint8_t *bytes, size_t size, u
         }
         pc += cursor_uint(&cursor, 1);
         int32_t data = (int32_t)cursor_uint(&cursor, data_size(modes, mode));
-        if (cursor.failed || pc >= return_offset)
+        if (cursor.failed || pc > offset)
             break;
         if (mode == modes.script_offset + SCRIPT_OFFSET) {
             position.offset = data;
@@ -64,9 +62,10 @@ bool v8_reloc_find_exit(V8RelocModes modes, const uint8_t *bytes, size_t size, u
             position.inlining = data;
         } else if (mode == modes.script_offset + REASON) {
             *found = (V8DeoptExit){(uint8_t)data, position};
-            is_found = return_offset - pc == EXIT_SIZE;
+            if (pc == offset)
+                return true;
             position = nowhere;
         }
     }
-    return is_found;
+    return false;
 }

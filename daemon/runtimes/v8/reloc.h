@@ -15,6 +15,6 @@ typedef struct {
     V8Position position;
 } V8DeoptExit;
 
-/* Finds the exit whose call returns to `return_offset` in the code. False if it has no record. */
-bool v8_reloc_find_exit(V8RelocModes modes, const uint8_t *bytes, size_t size, uint32_t return_offset,
+/* Finds the exit whose records are at `offset` in the code. False if there is none. */
+bool v8_reloc_find_exit(V8RelocModes modes, const uint8_t *bytes, size_t size, uint32_t offset,
                         V8DeoptExit *found);

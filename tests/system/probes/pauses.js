@@ -1,4 +1,4 @@
-// Minor and major collections, at well under 300 a second.
+// Minor and major collections, at well under 300 a second. Needs --expose-gc.
 const { setTimeout: sleep } = require("timers/promises");
 
 let kept = [];
@@ -12,6 +12,7 @@ function fill(round) {
 require("./turns")(async () => {
   for (let round = 0; round < 60; round++) {
     fill(round);
+    if (round % 25 === 24) globalThis.gc();
     await sleep(5);
   }
 });
