@@ -180,7 +180,8 @@ def test_a_growing_map_is_read_once_and_not_kept(start_daemon, spawn, jit):
 
     written = megabytes * rounds << 20
     assert figure(daemon.pid, "io", "rchar") - read_before < 2 * written
-    assert (figure(daemon.pid, "status", "RssAnon") - memory_before) << 10 < written / 3
+    if "libasan" not in Path(f"/proc/{daemon.pid}/maps").read_text():  # which holds on to what is freed
+        assert (figure(daemon.pid, "status", "RssAnon") - memory_before) << 10 < written / 3
 
 
 def test_node_s_jitdump_names_its_functions(recorder):
