@@ -135,8 +135,18 @@ void blob_write_functions(BlobWriter *writer, const Series *series, const Functi
 
 bool series_next_function(Series *series, FunctionSum *sum)
 {
-    if (!cursor_left(&series->payload))
+    Cursor *in = &series->payload;
+    if (!cursor_left(in))
         return false;
+    const uint8_t *next = in->bytes + in->position;
+    if (series->unit && cursor_left(in) >= 3 && (next[0] | next[1] | next[2]) < 0x80) { /* most records */
+        uint64_t total = next[1] + next[2];
+        *sum = (FunctionSum){(NameId)(sum->function + next[0]),
+                             {next[1], next[1] * series->unit},
+                             {total, total * series->unit}};
+        in->position += 3;
+        return true;
+    }
     sum->function = (NameId)(sum->function + cursor_uleb(&series->payload));
     sum->self = read_amount(&series->payload, series->unit);
     sum->total = read_amount(&series->payload, series->unit);

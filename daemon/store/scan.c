@@ -4,6 +4,7 @@
 #include "proto/sample_type.h"
 
 #define NO_FRAME UINT32_MAX
+#define FUNCTION_HINTS (1U << 16)
 /* A week can hold millions of processes. Past this many, a table lists a new one only if it has a sample for
  * each PROCESSES_PER_SAMPLE that the table is over; the others share the PID 0 of their program. */
 #define MANY_PROCESSES 200000
@@ -28,6 +29,7 @@ struct Scan {
 
     /* Functions are summed here first, so that only those in the answer have their names read. */
     InternTable functions; /* FunctionSum */
+    uint32_t *hints; /* by the low bits of an id, where it was last found: ids are dense, so mostly right */
     int64_t functions_step;
     int64_t functions_time_ns;
 
@@ -71,6 +73,7 @@ Scan *scan_new(const Query *query, NameReader *names)
     scan->shows_pids =
         scan->needs_pids || (query->group == GROUP_STACK && query->keep & (KEEP_ORIGIN | KEEP_THREAD));
     scan->reducer = reducer_new(query);
+    scan->hints = g_new0(uint32_t, scan->part == PART_FUNCTIONS ? FUNCTION_HINTS : 0);
     intern_init(&scan->processes, sizeof(SeriesKey), sizeof(SeriesKey));
     init_frames(scan);
     init_functions(scan);
@@ -82,6 +85,7 @@ void scan_free(Scan *scan)
     if (!scan)
         return;
     reducer_free(scan->reducer);
+    g_free(scan->hints);
     intern_clear(&scan->processes);
     intern_clear(&scan->frames);
     intern_clear(&scan->functions);
@@ -155,13 +159,22 @@ static void flush_functions(Scan *scan)
     init_functions(scan);
 }
 
+static FunctionSum *find_function(Scan *scan, uint64_t function)
+{
+    uint32_t *hint = &scan->hints[function % FUNCTION_HINTS];
+    if (*hint >= scan->functions.count ||
+        ((FunctionSum *)scan->functions.records)[*hint].function != function)
+        *hint = intern(&scan->functions, &function);
+    return (FunctionSum *)scan->functions.records + *hint;
+}
+
 static void scan_functions(Scan *scan, Series series)
 {
     add_total(scan, series_own_amount(&series));
     for (FunctionSum more = {0}; series_next_function(&series, &more);) {
         if (scan->query->step_ns && !more.self.count)
             continue;
-        FunctionSum *sum = intern_at(&scan->functions, intern(&scan->functions, &more.function));
+        FunctionSum *sum = find_function(scan, more.function);
         amount_add(&sum->self, more.self);
         amount_add(&sum->total, more.total);
     }
