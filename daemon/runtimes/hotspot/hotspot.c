@@ -56,11 +56,14 @@ static RuntimeState start(Hotspot *hotspot, GError **error)
         jvm_find_symbols(&jvm->symbols, &hotspot->home);
         hotspot->has_layout = true;
     }
-    RuntimeState state =
-        jvm_describe(jvm) ? stubs_read_interpreter(&hotspot->names.stubs, jvm, error) : RUNTIME_STARTING;
-    if (state == RUNTIME_READY)
-        stubs_update(&hotspot->names.stubs, jvm);
-    return state;
+    /* The interpreter comes first: once it is finished, the heaps and counters are in place. */
+    RuntimeState state = stubs_read_interpreter(&hotspot->names.stubs, jvm, error);
+    if (state != RUNTIME_READY)
+        return state;
+    if (!jvm_describe(jvm))
+        return RUNTIME_STARTING;
+    stubs_update(&hotspot->names.stubs, jvm);
+    return RUNTIME_READY;
 }
 
 static RuntimeState describe(Runtime *runtime, struct walk_runtime *out, GError **error)

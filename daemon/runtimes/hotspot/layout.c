@@ -211,6 +211,8 @@ RuntimeState hotspot_layout_parse(HotspotLayout *layout, const Memory *memory, u
     layout->major_version = hotspot_peek(memory, layout->vm.major_version, sizeof(int32_t));
     if (!layout->major_version || !hotspot_peek_pointer(memory, layout->vm.call_stub_return))
         return RUNTIME_STARTING;
+    /* They may have run only since the rows were read. */
+    read_table(&parser, fields, sizeof(FieldRow), offer_field);
     read_table(&parser, types, sizeof(TypeRow), offer_type);
     return check_version(&parser, error) ? RUNTIME_READY : RUNTIME_UNSUPPORTED;
 }
@@ -227,12 +229,9 @@ RuntimeState hotspot_layout_read(HotspotLayout *layout, const RuntimeHome *home,
 {
     uint64_t field_stride = exported(home, "gHotSpotVMStructEntryArrayStride");
     uint64_t type_stride = exported(home, "gHotSpotVMTypeEntryArrayStride");
-    if (!field_stride || !type_stride)
+    /* While the loader is still mapping the library, these addresses hold other parts of the file. */
+    if (field_stride != sizeof(FieldRow) || type_stride != sizeof(TypeRow))
         return RUNTIME_STARTING;
-    if (field_stride != sizeof(FieldRow) || type_stride != sizeof(TypeRow)) {
-        error_set(error, "this JVM's tables have an unknown form");
-        return RUNTIME_UNSUPPORTED;
-    }
     return hotspot_layout_parse(layout, home->memory, exported(home, HOTSPOT_EXPORT),
                                 exported(home, "gHotSpotVMTypes"), error);
 }
