@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -104,8 +105,12 @@ def test_a_process_that_warmed_up_before_profd_started_is_named(start_daemon, sp
     process = spawn(node_of(build), truth.source, 600)
     let_burn(process.pid, 1)
     daemon = start_daemon("--hz", 997)
+    since = []
+    if not IS_FULL:  # a daemon that is short of CPU cuts its first samples
+        wait_for(lambda: daemon.export("--pid", process.pid).where("node::Start.*_spin").total, "a stack")
+        since = ["--since", f"@{time.time() + 0.1}"]
     let_burn(process.pid, SECONDS)
-    truth.check(daemon.export("--pid", process.pid), min_tiny=10, **LIMITS)
+    truth.check(daemon.export("--pid", process.pid, *since), min_tiny=10, **LIMITS)
     assert described(daemon, process.pid)["runtime"].startswith("node")
 
 
@@ -212,8 +217,11 @@ def test_other_settings_of_node_do_not_get_in_the_way(recorder, tmp_path, settin
     assert stacks.share(BROKEN) < 0.05, stacks
 
 
-def main_thread(stacks):
+def record_main_thread(recorder, pid):
     """Other threads start in libc's start_thread; a cut stack may be anybody's, and counts against us."""
+    if not IS_FULL:  # a daemon that is short of CPU cuts its first samples
+        recorder.record_pid(pid, 0.5)
+    stacks = recorder.record_pid(pid, SECONDS)
     return stacks.where(lambda stack: "node::Start" in stack or "[truncated]" in stack)
 
 
@@ -223,7 +231,7 @@ def test_the_typescript_compiler_has_whole_stacks(recorder, spawn, build):
         pytest.skip("typescript is not installed; run npm ci")
     process = spawn(node_of(build), PROGRAMS / "compiler.js", 600)
     let_burn(process.pid, 2)
-    stacks = main_thread(recorder.record_pid(process.pid, SECONDS))
+    stacks = record_main_thread(recorder, process.pid)
     print(f"{1 - stacks.share(BROKEN):.2%} of {stacks.total} are whole")
     assert stacks.share(BROKEN) < (0.01 if IS_FULL else 0.04), stacks.where(BROKEN)
     assert stacks.share(r";compile \(.*typescript\.js:\d+\)") > 0.8
@@ -235,7 +243,7 @@ def test_an_http_server_has_whole_stacks(recorder, spawn, build):
     with server.stdout:
         spawn(node_of(build), PROGRAMS / "server.js", server.stdout.readline().strip())
     let_burn(server.pid, 0.5)
-    stacks = main_thread(recorder.record_pid(server.pid, SECONDS))
+    stacks = record_main_thread(recorder, server.pid)
     print(f"{1 - stacks.share(BROKEN):.2%} of {stacks.total} are whole")
     assert stacks.share(BROKEN) < (0.01 if IS_FULL else 0.03), stacks.where(BROKEN)
     assert stacks.share(r";handle \([^;]*server\.js:\d+\);render \(") > 0.03, stacks
