@@ -10,9 +10,11 @@
 #include <linux/perf_event.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <string.h>
 #include <unistd.h>
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
+#define KERNEL_LOCKDOWN "/sys/kernel/security/lockdown"
 /* The ring holds a quarter of a second of deep stacks. */
 #define RING_BYTES_PER_HZ 1024
 #define SMALLEST_RING (2 * 1024 * 1024)
@@ -42,6 +44,9 @@ static bool explain_failure(GError **error)
         return error_set(error,
                          "this kernel has no BTF (" KERNEL_BTF " is missing); profd needs Linux 6.1 or "
                          "later, built with CONFIG_DEBUG_INFO_BTF");
+    g_autofree char *lockdown = NULL;
+    if (g_file_get_contents(KERNEL_LOCKDOWN, &lockdown, NULL, NULL) && strstr(lockdown, "[confidentiality]"))
+        return error_set(error, "this kernel's lockdown forbids profilers; boot it with lockdown=integrity");
     if (cause == EPERM)
         return error_set(error,
                          "cannot load the BPF program: permission denied; run profd as root, or through "
