@@ -44,10 +44,12 @@ WALK_INLINE void walk_sighted(struct walk *w, __u64 identity)
 /* The low half of the last key in each slot. */
 #define RECENT_KEY_BITS 16
 __u32 recent_keys[1 << RECENT_KEY_BITS];
+/* Counts lost samples. Each takes its first sights with it, so every key is new again after it. */
+__u32 lost_era;
 
 WALK_INLINE bool walk_first_sight(struct walk *w, __u64 key)
 {
-    key += walk_mix(w->image);
+    key += walk_mix(walk_mix(lost_era) >> 32 ^ w->image);
     __u32 *slot = &recent_keys[key >> (64 - RECENT_KEY_BITS)];
     if (*slot == (__u32)key)
         return false;

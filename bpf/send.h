@@ -94,6 +94,7 @@ __attribute__((noinline)) int send_sample(struct workspace *s)
     struct bpf_dynptr out;
     if (bpf_ringbuf_reserve_dynptr(&ring, head + user + frames + notes + top + s->user.stack_size, 0, &out)) {
         bpf_ringbuf_discard_dynptr(&out, BPF_RB_NO_WAKEUP);
+        lost_era++;
         __sync_fetch_and_add(&lost[s->record.stream % ABI_STREAMS], 1);
         return 0;
     }
