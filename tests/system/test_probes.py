@@ -19,13 +19,7 @@ OURS = ("reasons.js", "again.js")
 REPEATABLE = ["--no-concurrent-recompilation"]
 # V8's trace tells sites apart by their addresses, so they must stay put; optimised code makes no mementos;
 # and nothing is tenured until the young generation has its full size.
-FORESEEABLE = [
-    "--no-compact",
-    "--no-opt",
-    "--no-maglev",
-    "--min-semi-space-size=2",
-    "--max-semi-space-size=2",
-]
+FORESEEABLE = ["--no-compact", "--jitless", "--min-semi-space-size=2", "--max-semi-space-size=2"]
 STORMS = {"gc": ["--max-semi-space-size=1"], "deopt": ["--allow-natives-syntax"]}
 
 
@@ -164,7 +158,7 @@ def test_pauses_are_those_that_v8_traces(watcher, start, build):
     selection = program.selection
     traced = defaultdict(list)
     for kind, length in re.findall(
-        r" ms: (Scavenge|Mark)\b.*? MB, (?:pooled: [\d.]+ MB, )?([\d.]+) / ", program.work()
+        r" ms: (?:Incremental )?(Scavenge|Mark)\b.*? MB, (?:pooled: [\d.]+ MB, )?([\d.]+) / ", program.work()
     ):
         traced[{"Scavenge": "scavenge", "Mark": "mark-compact"}[kind]].append(float(length))
     assert len(traced["scavenge"]) > 30 and traced["mark-compact"]

@@ -108,7 +108,12 @@ static void read_deopt(const V8StackContext *context, const struct probe_hit *hi
 {
     const RuntimeHome *home = context->home;
     V8DeoptExit found;
-    bool is_known = context->isolate && locate_deopt(context->isolate, hit, trace, &found, event);
+    bool is_known = false;
+    if (context->isolate) {
+        v8_heap_start_caching(&context->isolate->catalog.heap, context->blocks, trace->time_ns);
+        is_known = locate_deopt(context->isolate, hit, trace, &found, event);
+        v8_heap_stop_caching(&context->isolate->catalog.heap);
+    }
     event->type = SAMPLE_DEOPT;
     if ((uint8_t)trace->top->r[WALK_ARGUMENT_2] != KIND_EAGER)
         g_strlcpy(event->detail, DEOPT_LAZY_PREFIX "code invalidated during a call", sizeof event->detail);

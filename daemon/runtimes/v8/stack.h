@@ -9,6 +9,7 @@ typedef struct {
     V8Builtins *builtins; /* NULL until an isolate of this binary has been met */
     V8Isolate *isolate;   /* NULL if the trace has no JavaScript frame; else entered */
     Frame *unknown, *wasm;
+    V8BlockCache *blocks;
 } V8StackContext;
 
 /* The note that says which heap the trace ran on, and when; NULL if there is none. */

@@ -173,6 +173,7 @@ V8StackContext v8_enter(Runtime *runtime, const Trace *trace)
                               .unknown = reader->unknown,
                               .wasm = reader->wasm};
     context.builtins = reader->build->builtins;
+    context.blocks = &reader->build->blocks;
     return context;
 }
 
