@@ -287,16 +287,6 @@ def assert_heat_is_on_the_inlined_line(answer, source, name, mnemonic):
         assert sum(each["total"] for each in piece["instructions"]) == piece["total"]
 
 
-@pytest.mark.parametrize("build", ["installed", *(matrix(f"node-{major}") for major in range(18, 27, 2))])
-def test_node_has_the_heat_on_the_hot_line_of_an_inlined_function(warm, build):
-    source = PROGRAMS / "inlined.js"
-    daemon, process = warm(need("node") if build == "installed" else runtime(build), source)
-    assert_heat_is_on_the_inlined_line(ask_for_code(daemon, process, "work"), source, "scramble", "i?mul")
-    alone = ask_for_code(daemon, process, "scramble")
-    assert "HOT" in hottest(alone["functions"][0]["lines"])["text"]
-    assert alone["assembly"]["code"][0]["name"] != "scramble"
-
-
 @pytest.mark.parametrize("build", ["installed", matrix("jdk-21"), matrix("jdk-25")])
 def test_java_has_the_heat_on_the_hot_line_of_an_inlined_method(warm, build, tmp_path):
     (tmp_path / "src/main/java").mkdir(parents=True)
@@ -330,9 +320,10 @@ def test_native_code_equals_objdumps_and_is_gone_with_its_process(warm, tmp_path
     source = Path(shutil.copy(PROGRAMS / "inlined.c", tmp_path))
     binary = compile_c(source, tmp_path / "inlined", "-g")
     daemon, process = warm(binary)
-    wait_for(lambda: daemon.export("--pid", process.pid, "--since", "10m").share("scramble") > 0.6,
-             "the DWARF to be read")
-    answer = ask_for_code(daemon, process, "work")
+    wait_for(lambda: "scramble" in daemon.export("--pid", process.pid).text, "the DWARF to be read")
+    since = f"@{time.time():.3f}"
+    let_burn(process.pid, 0.5)
+    answer = ask_for_code(daemon, process, "work", "--since", since)
     assert_heat_is_on_the_inlined_line(answer, source, "scramble", "div")
     assert [listed(piece) for piece in answer["assembly"]["code"]] == [disassemble(binary, "work")]
     command = ["annotate", "work", "--pid", process.pid, "--asm", "--duration", "300ms"]
@@ -414,17 +405,23 @@ def test_a_process_with_files_of_its_own_shows_those_and_never_the_hosts(warm, p
 
 
 @pytest.mark.parametrize("build", ["installed", *(matrix(f"node-{major}") for major in range(18, 27, 2))])
-def test_the_page_links_source_and_machine_code_both_ways(warm, browser, tmp_path, build):
+def test_node_has_the_heat_on_an_inlined_line_and_the_page_links_it_to_its_code(warm, browser, tmp_path, build):
     source, page = PROGRAMS / "inlined.js", tmp_path / "page.html"
     daemon, process = warm(need("node") if build == "installed" else runtime(build), source)
-    assembly = ask_for_code(daemon, process, "work", "-o", page)["assembly"]
+    answer = ask_for_code(daemon, process, "work", "-o", page)
+    assert_heat_is_on_the_inlined_line(answer, source, "scramble", "i?mul")
+    alone = ask_for_code(daemon, process, "scramble")
+    assert "HOT" in hottest(alone["functions"][0]["lines"])["text"]
+    assert alone["assembly"]["code"][0]["name"] == "work"
+    process.kill()
+
     browser("goto", page.as_uri())
     left, right = (browser("evaluate", f"document.getElementById('{pane}').getBoundingClientRect().toJSON()")
                    for pane in ("source", "code"))
     assert 0 < left["right"] <= right["left"] and left["top"] == right["top"]
 
     def texts_at(mark):
-        return [each["text"] for each in instructions_at(assembly, marked(source, mark))]
+        return [each["text"] for each in instructions_at(answer["assembly"], marked(source, mark))]
 
     assert "HOT" in shown(browser, "#source .selected .red")[0]
     browser("keyboard.press", "Escape")

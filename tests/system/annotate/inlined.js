@@ -16,7 +16,7 @@ function work(rounds) {
 const READY_MICROSECONDS = 700000;
 let ready = false;
 function turn() {
-    work(50000);
+    Array.from([50000], work); // which keeps `work` itself from being inlined
     if (!ready && process.cpuUsage().user > READY_MICROSECONDS) {
         ready = true;
         console.log("ready");
