@@ -238,9 +238,10 @@ json_t *listing_new(Outline *outline, const ListingSettings *settings)
             if (g_hash_table_contains(scope->processes, GUINT_TO_POINTER(runner->id)))
                 g_array_append_vals(runners, runner, 1);
         }
-        g_autoptr(Sources) sources = listing.sources = sources_new(runners, settings->folders);
+        listing.sources = sources_new(runners, settings->folders);
         note_missing_lines(outline->profile, scope);
         json_array_append_new(functions, scope_json(&listing, scope, 0));
+        sources_free(listing.sources);
     }
     return functions;
 }

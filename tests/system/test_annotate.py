@@ -6,6 +6,7 @@ import pty
 import re
 import select
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -405,7 +406,7 @@ def test_a_process_with_files_of_its_own_shows_those_and_never_the_hosts(warm, p
 
 
 @pytest.mark.parametrize("build", ["installed", *(matrix(f"node-{major}") for major in range(18, 27, 2))])
-def test_node_has_the_heat_on_an_inlined_line_and_the_page_links_it_to_its_code(warm, browser, tmp_path, build):
+def test_node_has_the_heat_on_an_inlined_line_and_the_page_links_its_code(warm, browser, tmp_path, build):
     source, page = PROGRAMS / "inlined.js", tmp_path / "page.html"
     daemon, process = warm(need("node") if build == "installed" else runtime(build), source)
     answer = ask_for_code(daemon, process, "work", "-o", page)
@@ -439,3 +440,15 @@ def test_node_has_the_heat_on_an_inlined_line_and_the_page_links_it_to_its_code(
     browser("click", "#code a >> nth=0")
     assert shown(browser, "#code .selected > :nth-child(3)") == [target]
     assert browser("incidents") == []
+
+
+def test_a_real_deopt_is_marked_inside_the_inlined_function(warm):
+    source = PROGRAMS / "inlined.js"
+    daemon, process = warm(need("node"), source)
+    ask_for_code(daemon, process, "work")
+    process.send_signal(signal.SIGUSR2)
+
+    def deopts():
+        call = hottest(ask(daemon, process, "work")["functions"][0]["lines"], "total")
+        return [(line["line"], line["deopts"]) for line in lines_of(call["inlined"][0]) if line["deopts"]]
+    assert wait_for(deopts, "the deopt") == [(marked(source, "DEOPT"), [{"reason": "wrong map", "count": 1}])]
