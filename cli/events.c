@@ -36,7 +36,6 @@ Profile *events_run(const Selection *selection, const Query *query, const Argume
     Profile *profile = selection_run(selection, query, error);
     if (!profile || profile->entries.count || !amount_size(profile->coverage.selected))
         return profile;
-    bool is_local = selection->source->live && !argument(arguments, OPT_FLEET);
     g_autofree char *cause = selection->source->live && !selection->source->fleet
                                  ? explain_none(query, argument(arguments, OPT_SOCKET))
                                  : NULL;

@@ -55,7 +55,7 @@ void estimate_pay(Estimate *estimate, int64_t time_ns, SampleSink sink)
 {
     uint32_t left = (uint32_t)MIN(estimate->owed, UINT32_MAX);
     unsigned payers = MIN(estimate->count, left / SMALLEST_COUNT);
-    if (payers == 0)
+    if (estimate->count == 0 || payers == 0)
         return;
     estimate->owed -= left;
     uint64_t heaviest = MAX_TIMES_THE_MEDIAN * median_weight(estimate);

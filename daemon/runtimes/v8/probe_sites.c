@@ -1,22 +1,22 @@
 #include "daemon/runtimes/v8/probe_sites.h"
 
-#define INTERNAL "_ZN2v88internal"
-#define DEOPTIMIZER_NEW INTERNAL "11Deoptimizer3NewEmNS0_14DeoptimizeKindEmiPNS0_7IsolateE"
-#define REASON_TO_STRING INTERNAL "24DeoptimizeReasonToStringENS0_16DeoptimizeReasonE"
-#define UPDATE_STATISTICS INTERNAL "8GCTracer16UpdateStatisticsENS0_16GarbageCollectorE"
-#define STOP_PAUSE INTERNAL "8GCTracer19StopObservablePauseENS0_16GarbageCollectorENS_4base9TimeTicksE"
+#define DEOPTIMIZER_NEW "_ZN2v88internal11Deoptimizer3NewEmNS0_14DeoptimizeKindEmiPNS0_7IsolateE"
+#define REASON_TO_STRING "_ZN2v88internal24DeoptimizeReasonToStringENS0_16DeoptimizeReasonE"
+#define UPDATE_STATISTICS "_ZN2v88internal8GCTracer16UpdateStatisticsENS0_16GarbageCollectorE"
+#define STOP_PAUSE "_ZN2v88internal8GCTracer19StopObservablePauseENS0_16GarbageCollectorENS_4base9TimeTicksE"
 /* Both of those call this one for a full collection, once its end is stored. */
-#define RECORD_SUMS INTERNAL "8GCTracer19RecordGCSumCountersEv"
-#define HEAP_FEEDBACK INTERNAL "4Heap26ProcessPretenuringFeedbackEv"
-#define HANDLER_FEEDBACK INTERNAL "18PretenuringHandler26ProcessPretenuringFeedback"
+#define RECORD_SUMS "_ZN2v88internal8GCTracer19RecordGCSumCountersEv"
+#define HEAP_FEEDBACK "_ZN2v88internal4Heap26ProcessPretenuringFeedbackEv"
+#define FEEDBACK "_ZN2v88internal18PretenuringHandler26ProcessPretenuringFeedbackEv"
+#define SIZED_FEEDBACK "_ZN2v88internal18PretenuringHandler26ProcessPretenuringFeedbackEm"
 
 /* clang-format off */
 static const V8ProbeRow rows[] = {
-    {10, {15, 21, 0}, 8, 0,  4, 48, UPDATE_STATISTICS, 0x20, false, HEAP_FEEDBACK,         0xa38},
-    {11, {14, 20, 0}, 8, 0,  4, 0,  UPDATE_STATISTICS, 0x20, false, HANDLER_FEEDBACK "Ev", 0x18},
-    {12, {15, 20, 9}, 0, 16, 4, 0,  STOP_PAUSE,        0x20, true,  HANDLER_FEEDBACK "Em", 0x18},
-    {13, {17, 22, 0}, 0, 16, 4, 0,  STOP_PAUSE,        0x28, true,  HANDLER_FEEDBACK "Em", 0x18},
-    {14, {17, 22, 0}, 0, 16, 0, 0,  STOP_PAUSE,        0x28, true,  HANDLER_FEEDBACK "Em", 0x18},
+    {UPDATE_STATISTICS, HEAP_FEEDBACK,  10, 0xa38, {15, 21, 0}, 8, 0,  4, 48, 0x20, false},
+    {UPDATE_STATISTICS, FEEDBACK,       11, 0x18,  {14, 20, 0}, 8, 0,  4, 0,  0x20, false},
+    {STOP_PAUSE,        SIZED_FEEDBACK, 12, 0x18,  {15, 20, 9}, 0, 16, 4, 0,  0x20, true},
+    {STOP_PAUSE,        SIZED_FEEDBACK, 13, 0x18,  {17, 22, 0}, 0, 16, 4, 0,  0x28, true},
+    {STOP_PAUSE,        SIZED_FEEDBACK, 14, 0x18,  {17, 22, 0}, 0, 16, 0, 0,  0x28, true},
 };
 /* clang-format on */
 
@@ -67,7 +67,8 @@ static void place_sites(V8ProbeSites *found, const RuntimeHome *home)
                          row->closure_code ? row->closure_code - V8_TAG : 0, PROBE_IGNORE_NONE, true},
         [PROBE_MINOR_GC] = {PROBE_TAKE_STACK, .ignore = V8_MARK_COMPACTOR},
         [PROBE_MAJOR_GC] = {PROBE_TAKE_STACK, .ignore = PROBE_IGNORE_NONE},
-        [PROBE_SURVEY] = {PROBE_TAKE_LIST, row->first_feedback, V8_SITE_FEEDBACK - V8_TAG, PROBE_IGNORE_NONE},
+        [PROBE_SURVEY] = {PROBE_TAKE_LIST, row->first_feedback, V8_SITE_FEEDBACK - V8_TAG, PROBE_IGNORE_NONE,
+                          false},
     };
     for (ProbeKind kind = 0; kind < PROBE_KINDS; kind++)
         found->sites[kind] = (ProbeSite){symbols.addresses[kind], orders[kind]};

@@ -18,21 +18,21 @@ enum {
 };
 
 typedef struct {
+    const char *minor_gc; /* called at the end of every pause, with the collector */
+    const char *pretenuring;
     int32_t major;
+    uint16_t first_feedback; /* in the object of `pretenuring`: the first node of its table of sites */
+
     V8RelocModes modes;
     uint8_t code_reloc, stream_reloc; /* where the Code, or else its InstructionStream, points to it */
     uint8_t before_return;            /* an exit's records are at the start of its call, or at the end */
     /* Where a closure has its code, if V8 drops that code's deoptimisation data as soon as it deopts. */
     uint8_t closure_code;
 
-    const char *minor_gc; /* called at the end of every pause, with the collector */
-    uint8_t pause_start;  /* in the GCTracer; the end follows */
+    uint8_t pause_start; /* in the GCTracer; the end follows */
     /* If so, times are whole microseconds, and `minor_gc` has yet to store its last argument as the end.
      * Else they are doubles, in milliseconds. */
     bool has_ticks;
-
-    const char *pretenuring;
-    uint16_t first_feedback; /* in that method's object: the first node of its table of sites */
 } V8ProbeRow;
 
 typedef struct {
