@@ -134,6 +134,12 @@ static bool is_waiting_for_runtime(const Subject *subject)
 void subject_follow_runtime(Subject *subject, uint64_t time_ns)
 {
     const RuntimeClass *class = subject->runtime_class;
+    /* The first look may have come while the library was being loaded, and its data was not in place. */
+    if (subject->runtime_state == RUNTIME_UNSUPPORTED && subject->runtime && !subject->had_second_look &&
+        time_ns > subject->described_ns + CLOCK_SECOND) {
+        subject->had_second_look = true;
+        subject_reset_runtime(subject);
+    }
     if (!class || !class->create || !subject->world->introspect ||
         subject->runtime_state == RUNTIME_UNSUPPORTED)
         return;
@@ -153,6 +159,8 @@ void subject_follow_runtime(Subject *subject, uint64_t time_ns)
     /* A process that has just exited cannot be read; the samples that it left can still be named. */
     if (subject->runtime_state == RUNTIME_READY && state == RUNTIME_STARTING)
         return;
+    subject->had_second_look |= state == RUNTIME_READY;
+    g_free(subject->runtime_problem);
     subject->runtime_state = state;
     subject->runtime_problem = error ? g_strdup(error->message) : NULL;
     if (state != RUNTIME_READY)

@@ -29,6 +29,7 @@ typedef struct {
     Runtime *runtime;
     RuntimeState runtime_state;
     char *runtime_problem;
+    bool had_second_look;
     struct walk_runtime described; /* what the walker is told */
     uint64_t described_ns;
     unsigned patience; /* samples left for which a starting runtime is waited on */

@@ -9,6 +9,7 @@
 #define MAX_DYNAMIC_BYTES (64 << 10)
 #define MAX_HASH_CHAIN 256
 #define MAX_CANDIDATES 24 /* aliases and nested symbols that are weighed for one address */
+#define MAX_STARTS 4 /* how deeply symbols may nest; in a stripped file most addresses have none at all */
 #define SYMBOLS_PER_READ 2048
 #define NAMES_WINDOW (64 << 10)
 #define START_CODE_BYTES 42
@@ -354,10 +355,12 @@ bool symtab_find_function(Symtab *table, uint64_t address, Symbol *symbol)
         return false;
     size_t above = count_up_to(table, address);
     bool found = false;
-    for (size_t i = above; i-- > 0 && above - i <= MAX_CANDIDATES;) {
+    uint64_t last_start = UINT64_MAX;
+    for (size_t starts = 0, i = above; i-- > 0 && above - i <= MAX_CANDIDATES;) {
         uint64_t key = g_array_index(table->functions, uint64_t, i);
-        if (found && table->base + (key >> 32) != symbol->entry.st_value)
+        if (key >> 32 != last_start && (found || ++starts > MAX_STARTS))
             break;
+        last_start = key >> 32;
         Symbol candidate;
         if (read_entries(table, (uint32_t)key, 1, &candidate.entry) &&
             extent_holds((Extent){candidate.entry.st_value, size_of(table, &candidate.entry)}, address) &&
