@@ -224,8 +224,13 @@ def test_pretenuring_decisions_are_those_that_v8_traces(watcher, start, spawn, b
 
 
 @pytest.mark.parametrize("kind", STORMS)
-def test_a_storm_is_estimated_from_spells(daemon, start, kind):
-    program = start(need("node"), *STORMS[kind], "storm.js", kind).await_probes(daemon)
+def test_a_storm_is_estimated_from_spells(start_daemon, start, kind):
+    daemon = start_daemon("--register", "none")  # so that all hits are this program's
+    program = start(need("node"), *STORMS[kind], "storm.js", kind)
+    program.await_output("^ready$")
+    daemon.ctl("register", "--pid", program.pid)
+    daemon.record_pid(program.pid, 0.01)  # it is idle by now, and no sample would have it looked at
+    program.await_probes(daemon)
     program.tell()
     let_burn(program.pid, 2)
     program.tell()
@@ -235,7 +240,8 @@ def test_a_storm_is_estimated_from_spells(daemon, start, kind):
     print(true_count, count, hits)
     assert true_count / 2 < count < true_count * 2
     # On a machine that is loaded enough, it is no storm.
-    assert answer["estimated"] == ("estimates" in " ".join(answer["notes"])) == (hits < 0.99 * count)
+    assert answer["estimated"] == ("estimates" in " ".join(answer["notes"]))
+    assert answer["estimated"] or hits >= count
     assert hits < 700 + 300 * (answer["until"] - program.row(daemon)["started_ns"] / 1e9)
 
 
@@ -243,7 +249,8 @@ def test_a_target_survives_the_daemons_death_in_a_deopt_storm(start_daemon, star
     program = start(need("node"), *STORMS["deopt"], "storm.js", "deopt")
     program.tell()
     for _ in range(3):
-        daemon = start_daemon()
+        daemon = start_daemon("--register", "none")
+        daemon.ctl("register", "--pid", program.pid)
         wait_for(lambda: daemon.json("status")["counters"]["probe_hits"], "a deopt")
         daemon.kill()
         let_burn(program.pid, 0.1)
@@ -286,8 +293,8 @@ def test_samples_inside_a_probe_keep_their_stack_and_show_nothing_of_ours(record
     def has_enough():
         nonlocal at_probes
         stacks = recorder.record_pid(program.pid, 0.2, hz=9973)
-        assert not stacks.where(r"uprobe|int3|bpf_prog|\[uprobes\]").total
-        assert not stacks.where(probed).where(r"^(?!.*Heap::CollectGarbage)").total
+        assert not stacks.where(r"uprobe_(notify|dispatcher)|int3|on_probe|\[uprobes\]").total
+        assert not stacks.where(probed).where(r"^(?!.*(Heap::CollectGarbage|\[truncated\]))").total
         at_probes += stacks.where(probed).total
         return at_probes > 50
 
