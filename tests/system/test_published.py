@@ -18,9 +18,10 @@ def php(mode):
                       [PROGRAMS / "primes.php"])
 
 
-def deno(_):
+def deno(folder):
     # Without inlining, which a perf map cannot show.
-    return (["env", "DENO_V8_FLAGS=--no-turbo-inlining,--no-maglev-inlining", runtime("deno"), "run"],
+    return (["env", "-C", folder, "DENO_V8_FLAGS=--no-turbo-inlining,--no-maglev-inlining",
+             runtime("deno"), "run"],
             ["--v8-flags=--perf-basic-prof,--interpreted-frames-native-stack"], [PROGRAMS / "primes.js"])
 
 
