@@ -160,6 +160,21 @@ int64_t profile_step_start(const Profile *profile, int64_t time_ns)
     return time_ns - (rest_ns < 0 ? rest_ns + profile->step_ns : rest_ns);
 }
 
+static FrameId copy_frame(void *profile, const FrameInfo *frame)
+{
+    return profile_intern_frame(profile, frame);
+}
+
+static StackId copy_node(void *profile, StackId parent, FrameId frame)
+{
+    return profile_push(profile, parent, frame);
+}
+
+StackCopier stack_copier_between(const Profile *from, Profile *to)
+{
+    return (StackCopier){.from = from, .map_frame = copy_frame, .push = copy_node, .context = to};
+}
+
 StackId stack_copier_copy(StackCopier *copier, StackId stack)
 {
     const Profile *from = copier->from;

@@ -151,6 +151,8 @@ typedef struct {
     GArray *path;
 } StackCopier;
 
+/* One that copies them as they are. */
+StackCopier stack_copier_between(const Profile *from, Profile *to);
 StackId stack_copier_copy(StackCopier *copier, StackId stack);
 void stack_copier_clear(StackCopier *copier);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(StackCopier, stack_copier_clear)

@@ -201,16 +201,6 @@ static bool *choose_nodes(const Profile *stacks, uint32_t limit)
     return kept;
 }
 
-static FrameId copy_frame(void *profile, const FrameInfo *frame)
-{
-    return profile_intern_frame(profile, frame);
-}
-
-static StackId copy_node(void *profile, StackId parent, FrameId frame)
-{
-    return profile_push(profile, parent, frame);
-}
-
 Profile *shrink_prune(Profile *stacks, uint32_t limit)
 {
     g_autofree bool *kept = choose_nodes(stacks, limit);
@@ -222,8 +212,7 @@ Profile *shrink_prune(Profile *stacks, uint32_t limit)
 
     Profile *pruned = profile_new();
     FrameId marker = INTERN_ABSENT;
-    g_auto(StackCopier) copier = {
-        .from = stacks, .map_frame = copy_frame, .push = copy_node, .context = pruned};
+    g_auto(StackCopier) copier = stack_copier_between(stacks, pruned);
     g_autofree TagsId *tags = g_new0(TagsId, stacks->tags.count);
     for (uint32_t i = 0; i < stacks->entries.count; i++) {
         Entry entry = *profile_entry(stacks, i);

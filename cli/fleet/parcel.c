@@ -112,7 +112,7 @@ GArray *parcel_thin(const Profile *stacks, uint32_t limit, bool *thinned)
     if (!*thinned)
         return entries;
 
-    uint64_t enough = (samples + limit - 1) / limit;
+    uint64_t enough = (samples + limit - 1) / MAX(limit, 1);
     g_autoptr(GRand) lots = g_rand_new_with_seed((guint32)samples);
     Entry *kept = (Entry *)entries->data, *open = NULL;
     for (guint i = 0; i < entries->len; i++) {

@@ -81,21 +81,10 @@ static void close_request(Packer *packer)
     packer->bytes = 0;
 }
 
-static FrameId copy_frame(void *profile, const FrameInfo *frame)
-{
-    return profile_intern_frame(profile, frame);
-}
-
-static StackId copy_node(void *profile, StackId parent, FrameId frame)
-{
-    return profile_push(profile, parent, frame);
-}
-
 static GBytes *encode_piece(const Packer *packer, const Entry *entries, size_t count)
 {
     g_autoptr(Profile) piece = profile_new();
-    g_auto(StackCopier) copier = {
-        .from = packer->stacks, .map_frame = copy_frame, .push = copy_node, .context = piece};
+    g_auto(StackCopier) copier = stack_copier_between(packer->stacks, piece);
     for (size_t i = 0; i < count; i++) {
         profile_add(piece,
                     &(Entry){.stack = stack_copier_copy(&copier, entries[i].stack), .self = entries[i].self});

@@ -8,6 +8,7 @@
 
 /* Rows beyond a table's limit, so that the reducer can settle a tie for its last place by name. */
 #define SPARE_ROWS 200
+#define CODE_READ_ONLY 164
 #define MAX_ROWS 5000000
 #define MAX_STACKS 200000
 /* Of each kind of GC pause. The others are merged with those within 4% of their length. */
@@ -100,15 +101,23 @@ static Rows *select_functions(Search *search, const char *id, const char *step, 
         return NULL;
     g_autofree char *from = search_from(
         search, KIND_FUNCTIONS, "functions AS function_id, self_samples AS own, total_samples AS whole");
-    bool mixed = g_str_equal(period, "period"), by_total = search->query->by_total;
-    return clickhouse_select(search->http, error,
-                             "SELECT %s AS row_id, %s, sum(own), sum(own%s%s%s AS own_ns, "
-                             "sum(whole), sum(whole%s%s%s AS whole_ns %s%s GROUP BY row_id%s%s "
-                             "ORDER BY %s_ns DESC, %s_ns DESC LIMIT %u",
-                             id, step ?: "toInt64(0)", mixed ? " * " : ") * ", period, mixed ? ")" : "",
-                             mixed ? " * " : ") * ", period, mixed ? ")" : "", from,
-                             step ? " AND own > 0" : "", step ? ", " : "", step ?: "",
-                             by_total ? "whole" : "own", by_total ? "own" : "whole", limit);
+    const char *weighed = g_str_equal(period, "period") ? " * period)" : ") * ";
+    const char *factor = g_str_equal(period, "period") ? "" : period;
+    const char *order = search->query->by_total ? "whole_ns DESC, own_ns DESC" : "own_ns DESC, whole_ns DESC";
+    g_autofree char *sql = g_strdup_printf("SELECT %s AS row_id, %s AS at, sum(own), sum(own%s%s AS own_ns, "
+                                           "sum(whole), sum(whole%s%s AS whole_ns "
+                                           "%s%s GROUP BY row_id%s ORDER BY %s LIMIT %u",
+                                           id, step ?: "toInt64(0)", weighed, factor, weighed, factor, from,
+                                           step ? " AND own > 0" : "", step ? ", at" : "", order, limit);
+    /* Blocks of such long rows must be small to stay in the cache; a user with readonly = 1 may not say so.
+     */
+    g_autoptr(GError) cause = NULL;
+    Rows *rows = clickhouse_select(search->http, &cause, "%s SETTINGS max_block_size = 32", sql);
+    if (clickhouse_code(cause) == CODE_READ_ONLY)
+        return clickhouse_select(search->http, error, "%s", sql);
+    if (!rows)
+        g_propagate_error(error, g_steal_pointer(&cause));
+    return rows;
 }
 
 typedef struct {

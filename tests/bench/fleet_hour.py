@@ -36,6 +36,18 @@ def push_one_minute(workload: str, url: str, folder: Path) -> tuple[int, float, 
         program.communicate()
 
 
+def keep_workload(server: ClickHouse, source: ClickHouse) -> None:
+    """Copies the database `real` to `seed`, without whatever else ran on this machine."""
+    server.sql("CREATE DATABASE seed")
+    for table in "frames", "sums", "stacks":
+        server.sql(
+            source.sql(f"SHOW CREATE TABLE real.{table} FORMAT TabSeparatedRaw").replace("real.", "seed.")
+        )
+        rows = "1" if table == "frames" else f"kind = {WINDOW} OR program LIKE '%/workloads/%'"
+        real = f"remote('{source.native_address}', real.{table})"
+        server.sql(f"INSERT INTO seed.{table} SELECT * FROM {real} WHERE {rows}")
+
+
 def copy(server: ClickHouse, table: str, source: str, changes: dict[str, str]) -> None:
     names = server.sql(
         f"SELECT name FROM system.columns WHERE database = 'seed' AND table = '{table}'"
@@ -44,14 +56,24 @@ def copy(server: ClickHouse, table: str, source: str, changes: dict[str, str]) -
     server.sql(f"INSERT INTO hour.{table}_local SELECT {columns} {source}")
 
 
+def moved_to(minute: int) -> dict[str, str]:
+    return {
+        "slot": f"toDateTime({minute})",
+        "since": f"toInt64({minute * SECOND})",
+        "until": f"toInt64({(minute + 60) * SECOND})",
+        "starts": f"if(kind = {WINDOW}, [toInt64({minute * SECOND})], starts)",
+        "lengths": f"if(kind = {WINDOW}, [toUInt64({60 * SECOND})], lengths)",
+    }
+
+
 def generate(server: ClickHouse, shard: int, first_minute: int) -> None:
-    """Each service has functions of its own, and each count is changed at random by up to a half."""
+    """Each service has functions of its own, and a host's counts are off at random by up to a half."""
 
     def own(ids: str) -> str:
         return f"bitXor({ids}, intHash64(n % {SERVICES}))"
 
     def varied(counts: str) -> str:
-        return f"arrayMap(c -> toUInt32(c * (50 + intHash64(c + n + salt) % 101) / 100 + 0.5), {counts})"
+        return f"arrayMap(c -> toUInt32(c * (50 + intHash64(c + n) % 101) / 100 + 0.5), {counts})"
 
     copy(
         server,
@@ -60,31 +82,30 @@ def generate(server: ClickHouse, shard: int, first_minute: int) -> None:
         {"id": own("id"), "name": f"concat(name, '_', toString(n % {SERVICES}))"},
     )
     hosts = [n for n in range(HOSTS) if n // SERVICES % 2 == shard]
-    for minute in range(MINUTES):
-        slot = first_minute + 60 * minute
-        changes = {
-            "slot": f"toDateTime({slot})",
-            "since": f"toInt64({slot * SECOND}) AS salt",
-            "until": f"toInt64({(slot + 60) * SECOND})",
-            "store": "intHash64(n + 1)",
-            "host": "concat('host-', toString(n))",
-            "service": f"if(kind = {WINDOW}, '', concat('service-', toString(n % {SERVICES})))",
-            "functions": f"arrayMap(f -> {own('f')}, functions)",
-            "frames": f"arrayMap(f -> {own('f')}, frames)",
-            "self_samples": varied("self_samples"),
-            "total_samples": varied("total_samples"),
-            "starts": f"if(kind = {WINDOW}, [salt], starts)",
-            "lengths": f"if(kind = {WINDOW}, [toUInt64({60 * SECOND})], lengths)",
-        }
-        copy(server, "sums", f"FROM seed.sums ARRAY JOIN {hosts} AS n", changes)
-        if minute >= MINUTES - STACK_MINUTES:
-            copy(
-                server,
-                "stacks",
-                f"FROM seed.stacks ARRAY JOIN {[n for n in hosts if n % SERVICES == 0]} AS n "
-                f"WHERE kind = {STACK} SETTINGS max_block_size = 256",
-                changes,
-            )
+    last_minute = first_minute + 60 * (MINUTES - 1)
+    changes = {
+        **moved_to(last_minute),
+        "store": "intHash64(n + 1)",
+        "host": "concat('host-', toString(n))",
+        "service": f"if(kind = {WINDOW}, '', concat('service-', toString(n % {SERVICES})))",
+        "functions": f"arrayMap(f -> {own('f')}, functions)",
+        "frames": f"arrayMap(f -> {own('f')}, frames)",
+        "self_samples": varied("self_samples"),
+        "total_samples": varied("total_samples"),
+    }
+    copy(server, "sums", f"FROM seed.sums ARRAY JOIN {hosts} AS n", changes)
+    one_service = [n for n in hosts if n % SERVICES == 0]
+    blocks = "SETTINGS max_block_size = 256"
+    copy(
+        server,
+        "stacks",
+        f"FROM seed.stacks ARRAY JOIN {one_service} AS n WHERE kind = {STACK} {blocks}",
+        changes,
+    )
+    for age in range(1, MINUTES):
+        for table in ("sums", "stacks") if age < STACK_MINUTES else ("sums",):
+            source = f"FROM hour.{table}_local WHERE slot = toDateTime({last_minute})"
+            copy(server, table, source, moved_to(last_minute - 60 * age))
 
 
 def stored_bytes(server: ClickHouse, database: str, table: str) -> int:
@@ -99,9 +120,11 @@ def stored_bytes(server: ClickHouse, database: str, table: str) -> int:
 def measure(workload: str, folder: Path) -> dict[str, str]:
     with two_shards(folder) as shards:
         samples, cpu, memory = push_one_minute(
-            workload, f"clickhouse+http://{shards[0].address}/seed", folder
+            workload, f"clickhouse+http://{shards[0].address}/real", folder
         )
-        assert shards[0].sql("SELECT uniqExact(since) FROM seed.sums") == "1", "too busy a machine"
+        assert shards[0].sql("SELECT uniqExact(since) FROM real.sums") == "1", "the machine is too busy"
+        for shard in shards:
+            keep_workload(shard, shards[0])
         sums, stacks = (stored_bytes(shards[0], "seed", table) * 1440 / 1e6 for table in ("sums", "stacks"))
         figures = {
             "Samples in a host's minute": f"{samples}",
@@ -113,12 +136,6 @@ def measure(workload: str, folder: Path) -> dict[str, str]:
         url, first_minute = cluster_url([shard.address for shard in shards], "hour"), past_minute(MINUTES)
         with contextlib.closing(Daemon()) as idle:  # makes the tables
             idle.start().ctl("push", url, "--once", "--state-dir", folder)
-        shards[1].sql("CREATE DATABASE seed")
-        for table in "frames", "sums", "stacks":
-            shards[1].sql(f"CREATE TABLE seed.{table} AS hour.{table}_local")
-            shards[1].sql(
-                f"INSERT INTO seed.{table} SELECT * FROM remote('{shards[0].native_address}', seed.{table})"
-            )
         for number, shard in enumerate(shards):
             generate(shard, number, first_minute)
         for shard in shards:
