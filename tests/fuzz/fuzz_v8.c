@@ -20,6 +20,7 @@ typedef struct {
     Frame *unknown;
     V8Clues clues[2];
     uint64_t codes[3];
+    V8BlockCache blocks;
 } World;
 
 static void check(Namer *namer G_GNUC_UNUSED, Frame *frame)
@@ -81,7 +82,9 @@ static void sample(World *world, Step step, uint16_t where, Cursor choices)
     Trace trace = {.top = &top, .frames = &frame, .depth = 1, .notes = notes, .note_count = note_count};
     V8StackContext context = {
         .home = &v8->home, .isolate = v8->isolate, .unknown = world->unknown, .wasm = world->unknown};
+    v8_heap_start_caching(&v8->isolate->catalog.heap, &world->blocks, when & 4 ? 0 : UINT64_MAX);
     v8_stack_name(&context, &trace, &world->namer);
+    v8_heap_stop_caching(&v8->isolate->catalog.heap);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

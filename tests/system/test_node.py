@@ -99,7 +99,7 @@ def test_a_frameless_handler_does_not_hide_its_function(recorder, tmp_path, buil
     assert stacks.total > 50 and stacks.self_share(r"^trivial \(") < 0.03, stacks
 
 
-@pytest.mark.parametrize("build", builds(18, 24))
+@pytest.mark.parametrize("build", builds(*MAJORS))
 def test_a_process_that_warmed_up_before_profd_started_is_named(start_daemon, spawn, tmp_path, build):
     truth = Truth("js", tmp_path)
     process = spawn(node_of(build), truth.source, 600)

@@ -42,14 +42,17 @@ static void add_terminator(LineScan *scan, uint16_t unit, uint32_t offset)
         scan->after_return = offset + 1;
 }
 
-static bool has_separator(const uint16_t *units, size_t count)
+static bool may_hold_separator(const uint16_t *units, size_t count)
 {
     typedef uint16_t Units __attribute__((vector_size(16), aligned(2), may_alias));
     Units found = {0};
     size_t i = 0, lanes = sizeof found / sizeof *units;
     for (; i + lanes <= count; i += lanes)
         found |= (Units)((*(const Units *)(units + i) | 1) == PARAGRAPH_SEPARATOR);
-    return i < count || memcmp(&found, &(Units){0}, sizeof found) != 0;
+    bool maybe = i < count;
+    for (size_t lane = 0; lane < lanes; lane++)
+        maybe |= found[lane];
+    return maybe;
 }
 
 /* Sources run to many megabytes, nearly always with line feeds alone: those are found at memchr's speed. */
@@ -57,7 +60,7 @@ static void scan_lines(void *context, const void *units, size_t count, bool wide
 {
     LineScan *scan = context;
     size_t size = count << wide;
-    if (memchr(units, '\r', size) || (wide && has_separator(units, count))) {
+    if (memchr(units, '\r', size) || (wide && may_hold_separator(units, count))) {
         for (size_t i = 0; i < count; i++)
             add_terminator(scan, v8_text_unit(units, i, wide), scan->offset + i);
     } else {
