@@ -282,8 +282,10 @@ def test_no_failure_in_mid_push_loses_or_repeats_a_sample(shards, hosts, tmp_pat
             ("stacks", "cut"),
             ("sums", "twice"),
         ]
-        for name, lives in ("web-1", 2), ("web-2", 3):
-            for life in range(lives):
+        for name, left in ("web-1", 4), ("web-2", 0):
+            for _ in range(10):
+                if len(blows) <= left:
+                    break
                 victim = spawn(PROFCTL, *push_command(hosts[name], url, tmp_path, "--host", name, "--once"))
                 if blows[:1] == [("sums", "kill shards")]:
                     wait_for(
@@ -293,8 +295,8 @@ def test_no_failure_in_mid_push_loses_or_repeats_a_sample(shards, hosts, tmp_pat
                         shard.start()
                         shard.sql("SYSTEM STOP MERGES")
                 assert victim.wait(DEADLINE) in (0, 1, -signal.SIGKILL)
-            push_all({name: hosts[name]}, url, tmp_path)
         assert not blows
+        push_all({name: hosts[name] for name in ("web-1", "web-2")}, url, tmp_path)
         sent, kept = (
             int(shards[0].sql(f"SELECT count() FROM failures.sums {final}")) for final in ("", "FINAL")
         )
