@@ -74,8 +74,9 @@ static bool load_pending(Bookmark *bookmark, GError **error)
 Bookmark *bookmark_open(const char *folder, const char *url, const char *socket_path, const char *host,
                         GError **error)
 {
-    g_autofree char *own = g_build_filename(g_get_user_state_dir(), "profd", NULL);
-    folder = folder ?: g_getenv("STATE_DIRECTORY") ?: own;
+    folder = folder ?: g_getenv("STATE_DIRECTORY");
+    g_autofree char *own = folder ? NULL : g_build_filename(g_get_user_state_dir(), "profd", NULL);
+    folder = folder ?: own;
     g_autofree char *socket = g_canonicalize_filename(socket_path, NULL), *machine = NULL;
     g_autofree char *stem = g_strdup_printf("%s/push-%016" PRIx64, folder, hash_lines(url, socket, ""));
     g_file_get_contents("/etc/machine-id", &machine, NULL, NULL);
