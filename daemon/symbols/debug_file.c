@@ -34,17 +34,28 @@ static bool has_checksum(const ElfFile *file, uint32_t wanted)
     return checksum == wanted;
 }
 
-/* The build ID decides if there is one: it spares reading the whole file. */
-static ElfFile *keep_if_matching(int fd, const char *id, uint32_t checksum)
+/* What it says is shared by every process that runs the binary, and decides where their probes go. Anybody
+ * can copy a build ID, so it must come from somebody who could have changed the binary itself. */
+static bool may_speak_for(const ElfFile *file, const ElfFile *binary)
 {
-    g_autoptr(ElfFile) file = elf_file_new(fd);
-    return file && (id ? has_build_id(file, id) : has_checksum(file, checksum)) ? g_steal_pointer(&file)
-                                                                                : NULL;
+    struct stat status;
+    return fstat(binary->fd, &status) == 0 &&
+           credentials_trust(&(Credentials){.uid = status.st_uid}, file->fd);
 }
 
-static ElfFile *open_matching(Target *target, const char *path, const char *id, uint32_t checksum)
+/* The build ID decides if there is one: it spares reading the whole file. */
+static ElfFile *keep_if_matching(const ElfFile *binary, int fd, const char *id, uint32_t checksum)
 {
-    return keep_if_matching(target_open(target, path, TARGET_FILE_READABLE, NULL), id, checksum);
+    g_autoptr(ElfFile) file = elf_file_new(fd);
+    if (!file || !may_speak_for(file, binary))
+        return NULL;
+    return (id ? has_build_id(file, id) : has_checksum(file, checksum)) ? g_steal_pointer(&file) : NULL;
+}
+
+static ElfFile *open_matching(const ElfFile *binary, Target *target, const char *path, const char *id,
+                              uint32_t checksum)
+{
+    return keep_if_matching(binary, target_open(target, path, TARGET_FILE_READABLE, NULL), id, checksum);
 }
 
 /* The section holds a file name, padding to four bytes, and the CRC-32 of that file. */
@@ -66,7 +77,7 @@ static ElfFile *find_by_link(const ElfFile *binary, const char *path, Target *ta
     ElfFile *file = NULL;
     for (size_t i = 0; !file && i < G_N_ELEMENTS(places); i++) {
         g_autofree char *candidate = g_build_filename(places[i].before, folder, places[i].after, name, NULL);
-        file = open_matching(target, candidate, id, checksum);
+        file = open_matching(binary, target, candidate, id, checksum);
     }
     return file;
 }
@@ -80,17 +91,17 @@ static int open_if_public(const char *path)
 }
 
 /* A container's debug files may be installed on the host instead. */
-static ElfFile *find_by_id(Target *target, const char *id)
+static ElfFile *find_by_id(const ElfFile *binary, Target *target, const char *id)
 {
     g_autofree char *path = g_strdup_printf(DEBUG_ROOT "/.build-id/%.2s/%s.debug", id, id + 2);
-    ElfFile *file = open_matching(target, path, id, 0);
-    return file ? file : keep_if_matching(open_if_public(path), id, 0);
+    ElfFile *file = open_matching(binary, target, path, id, 0);
+    return file ? file : keep_if_matching(binary, open_if_public(path), id, 0);
 }
 
 ElfFile *debug_file_find(const ElfFile *binary, const char *path, Target *target)
 {
     g_autofree char *id = elf_file_build_id(binary);
-    ElfFile *file = id ? find_by_id(target, id) : NULL;
+    ElfFile *file = id ? find_by_id(binary, target, id) : NULL;
     return file ? file : find_by_link(binary, path, target, id);
 }
 
@@ -102,8 +113,8 @@ ElfFile *debug_file_find_shared(const ElfFile *file, Target *target)
     Cursor link = cursor_over(bytes, size);
     const char *path = cursor_string(&link);
     g_autofree char *id = elf_format_build_id(link);
-    ElfFile *shared = id ? open_matching(target, path, id, 0) : NULL;
-    return shared || !id ? shared : find_by_id(target, id);
+    ElfFile *shared = id ? open_matching(file, target, path, id, 0) : NULL;
+    return shared || !id ? shared : find_by_id(file, target, id);
 }
 
 ElfFile *debug_file_unpack(const ElfFile *binary)
