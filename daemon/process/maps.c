@@ -78,11 +78,13 @@ static void cut_front(Mapping *mapping, uint64_t start)
     mapping->file.start = start;
 }
 
-/* Empties [start, end), and returns the index at which a mapping of that range belongs. */
+/* Empties [start, end), and returns the index at which a mapping of that range belongs. At the limit no
+ * mapping is split in two: its front is forgotten. */
 static guint make_room(Maps *maps, uint64_t start, uint64_t end)
 {
     guint index = first_ending_after(maps, start);
-    if (holding(maps, index, start) && maps_at(maps, index)->file.start < start) {
+    if (maps->mappings->len < MAPS_LIMIT && holding(maps, index, start) &&
+        maps_at(maps, index)->file.start < start) {
         Mapping front = mapping_copy(maps_at(maps, index));
         front.file.end = start;
         cut_front(maps_at(maps, index), start);

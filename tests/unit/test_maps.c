@@ -78,3 +78,14 @@ int main(void)
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
+
+TEST(cutting_one_mapping_into_pieces_keeps_to_the_limit)
+{
+    const uint64_t cuts = MAPS_LIMIT + 10;
+    g_auto(Maps) maps = {0};
+    maps_init(&maps);
+    maps_add(&maps, &(MappedFile){.end = 2 * (cuts + 1) * PAGE, .inode = 1, .path = "/lib"});
+    for (uint64_t i = 1; i <= cuts; i++)
+        maps_add(&maps, &(MappedFile){.start = 2 * i * PAGE, .end = (2 * i + 1) * PAGE, .path = ""});
+    assert_true(maps.mappings->len <= MAPS_LIMIT);
+}
