@@ -20,7 +20,6 @@ typedef struct {
 } Mapping;
 
 #define MAPS_LIMIT 16384
-#define MAPS_MAX_TEXT (16 * 1024 * 1024) /* of /proc/PID/maps */
 
 typedef struct {
     GArray *mappings;   /* sorted and disjoint */

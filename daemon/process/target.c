@@ -16,7 +16,8 @@
 
 #define PAGE_BYTES 4096
 #define MAX_STATUS_BYTES (1 << 20) /* room for 65,536 groups */
-#define MAX_MAPS_BYTES (16 << 20)
+/* How much of a process's list of mappings is searched in a second, for files that no other way leads to. */
+#define MAPS_BYTES_PER_SECOND (8 << 20)
 #define MAX_THREADS_TRIED 8
 #define NAME_SIZE 96
 
@@ -29,6 +30,8 @@ struct Target {
     int folder; /* /proc/PID, which a later process of that number cannot take over */
     int mem;
     int root; /* the latest seen: files are still needed just after the process has gone */
+    int64_t search_second;
+    size_t searched_bytes; /* of the list of mappings, in that second */
 };
 
 static char *read_at(int folder, const char *name, size_t limit, size_t *size)
@@ -341,7 +344,15 @@ static int open_by_range(Target *target, uint64_t start, uint64_t end, uint64_t 
 /* map_files wants a mapping's exact bounds, which mprotect and munmap change. */
 static int open_by_present_range(Target *target, const MappedFile *file)
 {
-    g_autofree char *maps = target_read_proc(target, "maps", MAX_MAPS_BYTES, NULL);
+    int64_t second = g_get_monotonic_time() / G_USEC_PER_SEC;
+    if (second != target->search_second)
+        target->searched_bytes = 0;
+    target->search_second = second;
+    if (target->searched_bytes >= MAPS_BYTES_PER_SECOND)
+        return -1;
+    size_t size = 0;
+    g_autofree char *maps = target_read_proc(target, "maps", MAPS_MAX_TEXT, &size);
+    target->searched_bytes += size;
     for (char *rest = maps, *line; (line = strsep(&rest, "\n"));) {
         char *dash;
         uint64_t start = g_ascii_strtoull(line, &dash, 16);

@@ -25,6 +25,8 @@ bool target_user(Target *target, uid_t *uid);
 
 const Memory *target_memory(Target *target);
 
+#define MAPS_MAX_TEXT (16 * 1024 * 1024) /* of /proc/PID/maps */
+
 /* A file of /proc/PID, NUL-terminated and cut at `limit` bytes; NULL if it cannot be read. */
 char *target_read_proc(Target *target, const char *name, size_t limit, size_t *size);
 /* The text of a link in /proc/PID, such as "exe" or "cwd"; NULL if it cannot be read. */

@@ -11,7 +11,6 @@ enum {
 
     ROOTS_BEFORE_HEAP = 128 << 10, /* the isolate starts with its roots, and has its Heap further on */
     ROOTS_CHUNK = 4096,
-    MAX_MAPS_TEXT = 16 << 20,
     MAX_HEAPS = 256,
     MAX_PAGES = 1 << 18,
     MAX_OBJECTS = 1 << 20,
@@ -214,7 +213,7 @@ static unsigned scan_vector(V8SiteScan *scan, Vector vector)
 /* Every aligned address in private, writable memory that is no file's. */
 static void list_pages(V8SiteScan *scan)
 {
-    g_autofree char *text = target_read_proc(scan->home->target, "maps", MAX_MAPS_TEXT, NULL);
+    g_autofree char *text = target_read_proc(scan->home->target, "maps", MAPS_MAX_TEXT, NULL);
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
         char *after;
         uint64_t start = g_ascii_strtoull(line, &after, 16);
