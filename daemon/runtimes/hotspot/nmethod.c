@@ -87,6 +87,14 @@ static bool decode_method(Decoder *decoder, uint32_t number, uint16_t *index)
     return true;
 }
 
+static unsigned scope_depth(const NmethodScope *scopes, uint32_t scope)
+{
+    unsigned depth = 0;
+    for (; scope; scope = scopes[scope].caller)
+        depth++;
+    return depth;
+}
+
 /* Returns the scope's index, or 0 if it is malformed. */
 static uint32_t decode_scope(Decoder *decoder, uint32_t place, unsigned depth)
 {
@@ -102,7 +110,9 @@ static uint32_t decode_scope(Decoder *decoder, uint32_t place, unsigned depth)
     if (table->failed || depth == MAX_INLINING || !decode_method(decoder, method, &scope.method))
         return 0;
     scope.caller = caller ? decode_scope(decoder, caller, depth + 1) : 0;
-    if (caller && !scope.caller)
+    /* A caller that was known already may be deep itself. */
+    if ((caller && !scope.caller) ||
+        scope_depth((const NmethodScope *)decoder->scopes->data, scope.caller) == MAX_INLINING)
         return 0;
     g_hash_table_insert(decoder->scope_at, GUINT_TO_POINTER(place), GUINT_TO_POINTER(decoder->scopes->len));
     g_array_append_val(decoder->scopes, scope);
@@ -253,14 +263,6 @@ const NmethodPoint *nmethod_point_near(const Jvm *jvm, Nmethod *nmethod, uint32_
     return offset - last->offset < last->tail ? last : next;
 }
 
-static unsigned scope_depth(const Nmethod *nmethod, uint32_t scope)
-{
-    unsigned depth = 0;
-    for (; scope; scope = nmethod->scopes[scope].caller)
-        depth++;
-    return depth;
-}
-
 /* Two scopes are one call of a method if they have that method, and their callers are at one bytecode. */
 static bool is_same_call(const Nmethod *nmethod, uint32_t left, uint32_t right)
 {
@@ -277,7 +279,8 @@ static bool is_same_call(const Nmethod *nmethod, uint32_t left, uint32_t right)
 uint32_t nmethod_scope_before(const Nmethod *nmethod, const NmethodPoint *point)
 {
     uint32_t after = point->scope, before = point > nmethod->points ? point[-1].scope : 0;
-    unsigned after_depth = scope_depth(nmethod, after), before_depth = scope_depth(nmethod, before);
+    unsigned after_depth = scope_depth(nmethod->scopes, after),
+             before_depth = scope_depth(nmethod->scopes, before);
     for (; before_depth > after_depth; before_depth--)
         before = nmethod->scopes[before].caller;
     for (; after_depth > MAX(before_depth, 1); after_depth--)
