@@ -6,6 +6,7 @@
 #define GROUP_SIZE 256
 #define MAX_FUNCTIONS (4 * 1024 * 1024)
 #define MAX_SCANNED_RECORDS (256 * 1024)
+#define MAX_SCANNED_BYTES (64 * 1024 * 1024)
 #define MAX_HEADER_SIZE 24
 #define HEADER_VERSION 1
 
@@ -55,7 +56,8 @@ static void scan_frames(Cfi *cfi, const Memory *file, Extent frames)
     g_auto(Fde) fde = {0};
     cfi->base = frames.address;
     uint64_t address = frames.address, next = 0;
-    for (unsigned i = 0; i < MAX_SCANNED_RECORDS && address - frames.address < frames.size; i++) {
+    for (unsigned i = 0;
+         i < MAX_SCANNED_RECORDS && address - frames.address < MIN(frames.size, MAX_SCANNED_BYTES); i++) {
         if (fde_read(&fde, file, address, &next) && fde.start < fde.end) {
             Entry entry = {(int32_t)(fde.start - cfi->base), (int32_t)(address - cfi->base)};
             g_array_append_val(cfi->resident, entry);

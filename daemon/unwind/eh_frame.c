@@ -2,7 +2,8 @@
 
 #include <dwarf.h>
 
-#define MAX_RECORD_SIZE (1024 * 1024)
+#define MAX_FDE_SIZE (1024 * 1024)
+#define MAX_CIE_SIZE 1024 /* it may be read again for each FDE */
 #define LENGTH_SIZE 4
 #define FORMAT_MASK 0x0f
 #define APPLICATION_MASK 0x70
@@ -34,10 +35,10 @@ uint64_t eh_frame_pointer(Cursor *cursor, uint8_t encoding, uint64_t address)
 }
 
 /* The bytes after a record's length. */
-static Cursor read_record(const Memory *file, uint64_t address, uint8_t **bytes)
+static Cursor read_record(const Memory *file, uint64_t address, uint32_t limit, uint8_t **bytes)
 {
     uint32_t size = 0;
-    if (!memory_read(file, address, &size, LENGTH_SIZE) || size == 0 || size > MAX_RECORD_SIZE)
+    if (!memory_read(file, address, &size, LENGTH_SIZE) || size == 0 || size > limit)
         return (Cursor){.failed = true};
     *bytes = g_realloc(*bytes, size);
     Cursor cursor = cursor_over(*bytes, size);
@@ -64,7 +65,7 @@ static bool read_cie(Fde *fde, const Memory *file, uint64_t address)
     if (address && address == fde->cie_address)
         return true;
     fde->cie_address = 0;
-    Cursor cursor = read_record(file, address, &fde->cie_bytes);
+    Cursor cursor = read_record(file, address, MAX_CIE_SIZE, &fde->cie_bytes);
     if (cursor_uint(&cursor, 4) != 0)
         return false;
     uint8_t version = cursor_uint(&cursor, 1);
@@ -88,7 +89,7 @@ static bool read_cie(Fde *fde, const Memory *file, uint64_t address)
 
 bool fde_read(Fde *fde, const Memory *file, uint64_t address, uint64_t *next)
 {
-    Cursor cursor = read_record(file, address, &fde->fde_bytes);
+    Cursor cursor = read_record(file, address, MAX_FDE_SIZE, &fde->fde_bytes);
     uint64_t body = address + LENGTH_SIZE;
     *next = cursor.failed ? 0 : body + cursor.size;
     uint32_t cie_distance = cursor_uint(&cursor, 4);

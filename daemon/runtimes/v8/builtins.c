@@ -12,6 +12,7 @@ enum {
     MAX_KIND = 16,
     MAX_NAME = 128,
     SCAN_WORDS = 8192,
+    MAX_SCANNED_BYTES = 256 << 20, /* of one section */
     RECENT_SLOTS = 256,
 };
 
@@ -99,6 +100,7 @@ static uint64_t scan_for_metadata(const RuntimeHome *home, const Memory *memory,
         OVERLAP = 2 * ROW_WORDS
     };
     g_autofree uint64_t *words = g_new(uint64_t, SCAN_WORDS + OVERLAP);
+    range.size = MIN(range.size, MAX_SCANNED_BYTES);
     for (uint64_t at = range.address; extent_holds(range, at); at += SCAN_WORDS * V8_WORD) {
         size_t count = memory->read(memory, at, words, (SCAN_WORDS + OVERLAP) * V8_WORD) / V8_WORD;
         for (size_t i = 0; i + OVERLAP <= count; i++) {
