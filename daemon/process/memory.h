@@ -15,3 +15,10 @@ static inline bool memory_read(const Memory *memory, uint64_t address, void *out
 {
     return memory->read(memory, address, out, size) == size;
 }
+
+/* 0 if it cannot be read. */
+static inline uint64_t memory_word(const Memory *memory, uint64_t address)
+{
+    uint64_t word = 0;
+    return memory_read(memory, address, &word, sizeof word) ? word : 0;
+}

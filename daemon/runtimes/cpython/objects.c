@@ -22,12 +22,6 @@ static bool heap_read(void *context, __u64 address, void *out, __u32 size)
     return memory_read(((const Heap *)context)->memory, address, out, size);
 }
 
-static uint64_t heap_word(Heap *heap, uint64_t address)
-{
-    uint64_t word = 0;
-    return heap_read(heap, address, &word, sizeof word) ? word : 0;
-}
-
 /* A freed object keeps most of its fields, while its strings go to other uses. The type is known by its name
  * because a program that embeds Python may hold its own copy of PyCode_Type. */
 static bool is_live_code(Heap *heap, uint64_t address)
@@ -43,7 +37,7 @@ static bool is_live_code(Heap *heap, uint64_t address)
             : (uint32_t)header[0] && !(header[0] & POINTER_BITS);
     uint64_t type = cpython_field(header, heap->layout->object_type);
     return referenced &&
-           heap_read(heap, heap_word(heap, type + python_layout_type_name(heap->layout)), name,
+           heap_read(heap, memory_word(heap->memory, type + python_layout_type_name(heap->layout)), name,
                      sizeof name) &&
            memcmp(name, CODE_TYPE_NAME, sizeof name) == 0;
 }
@@ -79,7 +73,7 @@ static char *read_string(Heap *heap, uint64_t address)
     uint64_t state = cpython_field(header, layout->string_state) >> layout->string_kind_bit;
     uint64_t text = start + layout->string_wide_text;
     if (!(state & CPYTHON_STRING_COMPACT))
-        text = heap_word(heap, text);
+        text = memory_word(heap->memory, text);
     else if (state & CPYTHON_STRING_ASCII)
         text = start + layout->string_ascii_text;
 
@@ -101,7 +95,7 @@ static char *read_string(Heap *heap, uint64_t address)
 static GBytes *read_bytes(Heap *heap, uint64_t address, size_t limit)
 {
     uint64_t body = address + heap->layout->object_type + WALK_WORD;
-    uint64_t size = heap_word(heap, body);
+    uint64_t size = memory_word(heap->memory, body);
     g_autofree uint8_t *bytes = size <= limit ? g_malloc(size) : NULL;
     if (!bytes || !heap_read(heap, body + 2 * WALK_WORD, bytes, size))
         return g_bytes_new(NULL, 0);

@@ -10,18 +10,12 @@ typedef struct {
     uint64_t state, pointer;
 } Thread;
 
-static uint64_t read_word(const Memory *memory, uint64_t address)
-{
-    uint64_t word = 0;
-    return memory_read(memory, address, &word, sizeof word) ? word : 0;
-}
-
 /* The newest threads that have started; false if there are too few. */
 static bool find_witnesses(const struct cpython_layout *layout, const Memory *memory, uint64_t interpreter,
                            Thread *witnesses)
 {
     cpython_word fields[CPYTHON_BUFFER_WORDS];
-    uint64_t state = read_word(memory, interpreter + layout->interpreter_threads);
+    uint64_t state = memory_word(memory, interpreter + layout->interpreter_threads);
     unsigned count = 0;
 
     for (unsigned seen = 0; seen < MAX_THREADS_SEEN && count < WITNESSES; seen++) {
@@ -48,10 +42,10 @@ static void vote(const Memory *memory, Thread thread, uint8_t *votes)
 void python_threads_find_slot(struct cpython_description *description, const Memory *memory)
 {
     const struct cpython_layout *layout = &description->layout;
-    uint64_t interpreter = read_word(memory, description->interpreters);
+    uint64_t interpreter = memory_word(memory, description->interpreters);
     Thread witnesses[WITNESSES];
 
-    if (!interpreter || read_word(memory, interpreter + layout->interpreter_next)) {
+    if (!interpreter || memory_word(memory, interpreter + layout->interpreter_next)) {
         description->only_interpreter = 0;
         return;
     }

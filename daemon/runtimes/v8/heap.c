@@ -54,15 +54,9 @@ uint32_t v8_object_u32(const V8Object *object, uint64_t offset)
     return object_number(object, offset, sizeof(uint32_t));
 }
 
-static uint64_t read_word(V8Heap *heap, uint64_t address)
-{
-    uint64_t word;
-    return memory_read(heap->memory, address, &word, sizeof word) ? word : 0;
-}
-
 uint64_t v8_heap_field(V8Heap *heap, uint64_t tagged, uint64_t offset)
 {
-    return v8_is_object(tagged) ? read_word(heap, tagged - V8_TAG + offset) : 0;
+    return v8_is_object(tagged) ? memory_word(heap->memory, tagged - V8_TAG + offset) : 0;
 }
 
 uint64_t v8_heap_element(V8Heap *heap, const V8Object *array, int64_t index)
@@ -146,10 +140,11 @@ bool v8_heap_held_still(V8Heap *heap, uint64_t epoch)
 bool v8_heap_check(V8Heap *heap)
 {
     /* The main thread's LocalHeap, a few fields before the counters, points back at the Heap. */
-    uint64_t local = read_word(heap, heap->address + heap->layout->heap_local);
+    uint64_t local = memory_word(heap->memory, heap->address + heap->layout->heap_local);
     Counters counters;
-    return heap->address && read_word(heap, local) == heap->address && read_counters(heap, &counters) &&
-           counters.state <= LAST_HEAP_STATE && counters.full_count <= counters.count;
+    return heap->address && memory_word(heap->memory, local) == heap->address &&
+           read_counters(heap, &counters) && counters.state <= LAST_HEAP_STATE &&
+           counters.full_count <= counters.count;
 }
 
 bool v8_heap_owns_page(V8Heap *heap, uint64_t page)
@@ -158,8 +153,9 @@ bool v8_heap_owns_page(V8Heap *heap, uint64_t page)
     uint64_t *known = &heap->pages[page / V8_PAGE_SIZE % V8_PAGE_SLOTS];
     if (*known == page)
         return true;
-    uint64_t metadata = layout->page_metadata ? read_word(heap, page + layout->page_metadata) : page;
-    if (metadata && read_word(heap, metadata + layout->metadata_heap) == heap->address)
+    uint64_t metadata =
+        layout->page_metadata ? memory_word(heap->memory, page + layout->page_metadata) : page;
+    if (metadata && memory_word(heap->memory, metadata + layout->metadata_heap) == heap->address)
         *known = page;
     return *known == page;
 }

@@ -96,12 +96,6 @@ void v8_site_scan_free(V8SiteScan *scan)
     g_free(scan);
 }
 
-static uint64_t word_at(const V8SiteScan *scan, uint64_t address)
-{
-    uint64_t word;
-    return memory_read(scan->home->memory, address, &word, sizeof word) ? word : 0;
-}
-
 static void consider_root(V8SiteScan *scan, Heap *heap, uint64_t root)
 {
     V8Heap *objects = &heap->catalog.heap;
@@ -132,8 +126,9 @@ static void find_maps(V8SiteScan *scan, Heap *heap)
 static Heap *heap_of_page(V8SiteScan *scan, uint64_t page)
 {
     const V8Layout *layout = scan->layout;
-    uint64_t metadata = layout->page_metadata ? word_at(scan, page + layout->page_metadata) : page;
-    uint64_t address = metadata ? word_at(scan, metadata + layout->metadata_heap) : 0;
+    uint64_t metadata =
+        layout->page_metadata ? memory_word(scan->home->memory, page + layout->page_metadata) : page;
+    uint64_t address = metadata ? memory_word(scan->home->memory, metadata + layout->metadata_heap) : 0;
     for (guint i = 0; i < scan->heaps->len; i++)
         if (((Heap *)scan->heaps->pdata[i])->catalog.heap.address == address)
             return scan->heaps->pdata[i];
