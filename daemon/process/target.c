@@ -246,13 +246,6 @@ pid_t target_own_pid(Target *target)
     return target->own_pid;
 }
 
-bool target_user(Target *target, uid_t *uid)
-{
-    bool known = refresh_status(target);
-    *uid = target->user.uid;
-    return known;
-}
-
 static int root_of(Target *target)
 {
     int root = open_in_proc(target, "root", O_PATH | O_DIRECTORY);

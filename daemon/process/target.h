@@ -20,8 +20,6 @@ void target_retire(Target *target);
 pid_t target_pid(const Target *target);
 /* The PID by which the process knows itself; 0 if it went before anybody asked. */
 pid_t target_own_pid(Target *target);
-/* False if the process went before anybody asked. */
-bool target_user(Target *target, uid_t *uid);
 
 const Memory *target_memory(Target *target);
 
