@@ -235,6 +235,19 @@ static NamedStack name_with_user_stack(Pipeline *pipeline, Subject *subject, con
     return stack;
 }
 
+static NamedStack name_sample(Pipeline *pipeline, Subject *subject, const RawSample *sample)
+{
+    if (!sample->user)
+        return stack_namer_name(pipeline->namer, subject, NULL, sample, NULL);
+    if (!allowance_begin(&subject->allowance, sample->head->time_ns)) {
+        pipeline->counters.too_costly++;
+        return stack_namer_name(pipeline->namer, subject, NULL, sample, &(Trace){.end = WALK_NO_RULE});
+    }
+    NamedStack stack = name_with_user_stack(pipeline, subject, sample);
+    allowance_end(&subject->allowance);
+    return stack;
+}
+
 static int64_t wall_time(Pipeline *pipeline, uint64_t time_ns)
 {
     if (time_ns > pipeline->to_wall_read_ns) {
@@ -279,8 +292,7 @@ static void on_sample(void *context, const RawSample *sample)
     if (head->flags & RECORD_EVENT) {
         events_take(pipeline, subject, sample);
     } else if (wanted && !(head->flags & RECORD_UNWANTED)) {
-        NamedStack stack = sample->user ? name_with_user_stack(pipeline, subject, sample)
-                                        : stack_namer_name(pipeline->namer, subject, NULL, sample, NULL);
+        NamedStack stack = name_sample(pipeline, subject, sample);
         subject->named += !stack.is_cut && !stack.has_unknown;
         deliver(pipeline, subject, head, stack);
     } else if (is_history) {

@@ -17,7 +17,7 @@ typedef struct {
 } PipelineStream;
 
 typedef struct {
-    uint64_t samples, deferred, lost, events_lost, probe_hits;
+    uint64_t samples, deferred, too_costly, lost, events_lost, probe_hits;
     uint64_t cut[WALK_NO_RULE + 1]; /* by how the walk ended; under WALK_WHOLE, by the runtime's reader */
 } PipelineCounters;
 

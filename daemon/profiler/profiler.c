@@ -292,6 +292,7 @@ void profiler_visit_counters(Profiler *profiler,
     visit(context, COUNTER_CUT, "stack_unreadable", counters->cut[WALK_UNREADABLE]);
     visit(context, COUNTER_CUT, "no_unwind_rule", counters->cut[WALK_NO_RULE]);
     visit(context, COUNTER_CUT, "runtime_frames_missing", counters->cut[WALK_WHOLE]);
+    visit(context, COUNTER_CUT, "too_costly", counters->too_costly);
     visit(context, COUNTER_INFO, "samples", counters->samples);
     visit(context, COUNTER_INFO, "deferred", counters->deferred);
     visit(context, COUNTER_INFO, "event_gaps", counters->events_lost);

@@ -4,6 +4,7 @@
 #include "daemon/capture/sampler.h"
 #include "daemon/probes/probes.h"
 #include "daemon/process/table.h"
+#include "daemon/profiler/allowance.h"
 #include "daemon/runtimes/runtime.h"
 #include "daemon/symbols/jit.h"
 
@@ -48,6 +49,7 @@ typedef struct {
     uint32_t version;
     GArray *regions; /* as the kernel has them */
 
+    Allowance allowance;
     uint64_t samples, named;
     uint64_t maps_read_ns;
 } Subject;
