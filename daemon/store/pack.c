@@ -38,6 +38,20 @@ static StoredFrame *store_frames(const Batch *batch, Names *names)
     return frames;
 }
 
+/* A native function has a name for each file that its lines lie in, and one from before its DWARF was read.
+ * It must have one sum: a query cuts the sums to its limit before it reads their names. */
+static Rollup *start_rollup(const Batch *batch, Names *names, const StoredFrame *frames)
+{
+    g_autofree StoredFrame *functions = g_memdup2(frames, batch->frames->len * sizeof *frames);
+    for (guint i = 0; i < batch->frames->len; i++) {
+        const FrameInfo *info = &((const Frame *)batch->frames->pdata[i])->info;
+        FrameInfo function = frame_function(info);
+        if (function.file != info->file || function.start_line != info->start_line)
+            functions[i].function = names_function(names, &function);
+    }
+    return rollup_new(functions, batch->frames->len);
+}
+
 static GArray *name_series(const Batch *batch, Names *names)
 {
     GArray *all = g_array_sized_new(FALSE, FALSE, sizeof(NamedSeries), batch->series.count);
@@ -100,7 +114,7 @@ Pack *pack_new(const Batch *batch, Names *names, ZSTD_CCtx *zstd)
 
     g_autofree StoredFrame *frames = store_frames(batch, names);
     g_autoptr(GArray) series = name_series(batch, names);
-    g_autoptr(Rollup) rollup = rollup_new(frames, batch->frames->len);
+    g_autoptr(Rollup) rollup = start_rollup(batch, names, frames);
     Packer packer = {.batch = batch, .rollup = rollup};
     for (guint i = 0; i < series->len; i++)
         pack_series(&packer, &g_array_index(series, NamedSeries, i));
