@@ -11,7 +11,7 @@
 
 #define BUFFER_SIZE (1 << 16)
 
-static bool is_standard(const char *path)
+bool output_is_standard(const char *path)
 {
     return !path || g_str_equal(path, "-") || g_str_equal(path, "/dev/stdout");
 }
@@ -25,7 +25,7 @@ static bool is_replaceable(const char *path)
 
 bool output_check(const char *path, const Format *format, GError **error)
 {
-    if (is_standard(path))
+    if (output_is_standard(path))
         return !format->binary || !isatty(STDOUT_FILENO) ||
                error_set_usage(error, "%s is binary and the output is a terminal; use -o FILE or a pipe",
                                format->name);
@@ -73,7 +73,7 @@ static bool write_and_close(int fd, const char *path, const Format *format, cons
 
 bool output_write(const char *path, const Format *format, const Report *report, GError **error)
 {
-    if (is_standard(path))
+    if (output_is_standard(path))
         return write_and_close(dup(STDOUT_FILENO), "to the standard output", format, report, error);
     if (!is_replaceable(path))
         return write_and_close(open_in_place(path), path, format, report, error);

@@ -193,7 +193,7 @@ static bool draw_changes(Diff *diff, const Arguments *arguments, GError **error)
     if (!output_check(path, format, error) || !run_sides(diff, format, error))
         return false;
     print_headers(diff, stderr);
-    if (argument(arguments, OPT_JSON) && path && !g_str_equal(path, "-"))
+    if (argument(arguments, OPT_JSON) && !output_is_standard(path))
         answer_print_json(headers_json(diff));
     g_autoptr(GArray) base = diff_align(diff->new, diff->old);
     g_autofree char *old = selection_title(&diff->comparison.old, &diff->comparison.old.query);

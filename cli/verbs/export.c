@@ -24,7 +24,7 @@ static int run(const Arguments *arguments, GError **error)
     Report report = {.title = title, .profile = profile, .vm_frames = argument(arguments, OPT_VM_FRAMES)};
     if (!output_write(path, format, &report, error))
         return EXIT_FAILURE;
-    if (argument(arguments, OPT_JSON) && path && !g_str_equal(path, "-"))
+    if (argument(arguments, OPT_JSON) && !output_is_standard(path))
         answer_print_json(answer_json(profile, &selection.query));
     return EXIT_SUCCESS;
 }

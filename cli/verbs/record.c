@@ -47,8 +47,9 @@ static void summarise(Source *source, const char *path, bool json)
         answer_print_rows(top, &query, stderr);
     else
         text_report("note: no samples: it hardly ran on a CPU, and waiting is not sampled");
-    if (!g_str_equal(path, "-"))
-        text_report("saved %s", path);
+    if (output_is_standard(path))
+        return;
+    text_report("saved %s", path);
     if (json)
         answer_print_json(answer_top_json(top, &query));
 }
