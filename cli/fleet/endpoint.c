@@ -140,7 +140,8 @@ Endpoint *endpoint_open(const char *url, const char *credentials_file, const cha
     const char *path = credentials_file ?: g_getenv(CREDENTIALS_VARIABLE);
     if (!endpoint || (path && *path && !read_credentials(endpoint, path, error)))
         return NULL;
-    endpoint->ca_file = g_strdup(ca_file ?: g_getenv("SSL_CERT_FILE"));
+    const char *authorities = ca_file ?: g_getenv("SSL_CERT_FILE");
+    endpoint->ca_file = authorities && *authorities ? g_strdup(authorities) : NULL;
     return g_steal_pointer(&endpoint);
 }
 
