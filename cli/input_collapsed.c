@@ -1,12 +1,12 @@
 #include "cli/input.h"
 
+#include "cli/text.h"
 #include "proto/error.h"
 #include "proto/pprof.h"
+#include "proto/query.h"
 
 #include <string.h>
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define COMM_LENGTH 15
 #define SEARCHED_FOR_SIGNS (4 << 20)
 #define MAX_COUNT_DIGITS 18
 
@@ -100,7 +100,7 @@ static bool could_be_comm(Text field)
     size_t characters = 0;
     for (const char *c = field.at; c < field.end; c++)
         characters += (*c & 0xc0) != 0x80;
-    return characters <= COMM_LENGTH && !memmem(field.at, field.end - field.at, ".py:", 4);
+    return characters <= QUERY_COMM_LENGTH && !memmem(field.at, field.end - field.at, ".py:", 4);
 }
 
 static bool starts_with_comm(Lines lines)

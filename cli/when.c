@@ -8,7 +8,6 @@
 #include <string.h>
 
 #define NS_PER_MICROSECOND 1000
-#define NS_PER_MINUTE (60 * NS_PER_SECOND)
 
 static const char calendar_pattern[] =
     "^(?: (?<word>today|yesterday) | (?<year>\\d{4}) (?: [-/](?<month>\\d\\d?)[-/](?<day>\\d\\d?) "
@@ -143,7 +142,7 @@ char *when_format_period(Period period, bool with_zone)
     bool whole_minutes =
         period.since_ns % NS_PER_MINUTE < NS_PER_SECOND && period.until_ns % NS_PER_MINUTE < NS_PER_SECOND;
     bool minutes = whole_minutes ? period.until_ns - period.since_ns >= NS_PER_SECOND
-                                 : period.until_ns - period.since_ns >= 60 * NS_PER_MINUTE;
+                                 : period.until_ns - period.since_ns >= NS_PER_HOUR;
     g_autofree char *today = when_format(when_now(), "%F ");
     g_autofree char *first_day = when_format(period.since_ns, "%F ");
     g_autofree char *last_day = when_format(period.until_ns, "%F ");
@@ -160,10 +159,7 @@ char *when_format_length(int64_t length_ns)
     static const struct {
         const char *name;
         int64_t ns;
-    } units[] = {{"d", 24 * 60 * NS_PER_MINUTE},
-                 {"h", 60 * NS_PER_MINUTE},
-                 {"m", NS_PER_MINUTE},
-                 {"s", NS_PER_SECOND}};
+    } units[] = {{"d", NS_PER_DAY}, {"h", NS_PER_HOUR}, {"m", NS_PER_MINUTE}, {"s", NS_PER_SECOND}};
     for (size_t i = 0; i + 1 < G_N_ELEMENTS(units); i++) {
         int64_t large = length_ns / units[i].ns, small = length_ns % units[i].ns / units[i + 1].ns;
         if (large && small)

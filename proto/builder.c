@@ -4,7 +4,7 @@
 
 /* CPU samples are kept in steps of time, which lengthen whenever the entries pile up. */
 #define FIRST_STEP_NS (NS_PER_SECOND / 10)
-#define LAST_STEP_NS (3600 * NS_PER_SECOND)
+#define LAST_STEP_NS NS_PER_HOUR
 #define STEP_GROWTH 10
 #define ENTRIES_BEFORE_COARSENING (1u << 17)
 

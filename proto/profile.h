@@ -10,6 +10,9 @@
 #include <stdbool.h>
 
 #define NS_PER_SECOND INT64_C(1000000000)
+#define NS_PER_MINUTE (60 * NS_PER_SECOND)
+#define NS_PER_HOUR (60 * NS_PER_MINUTE)
+#define NS_PER_DAY (24 * NS_PER_HOUR)
 /* Times and lengths of time stay below this (the year 2116), so that two of them can be added. */
 #define TIME_MAX_NS ((INT64_C(1) << 62) - 1)
 

@@ -57,8 +57,7 @@ FrameId reducer_frame(Reducer *reducer, const FrameInfo *frame)
 {
     FrameInfo kept = reducer->keep & KEEP_LINES ? *frame : frame_function(frame);
     kept.tier = reducer->keep & KEEP_TIERS ? frame->tier : NULL;
-    FrameId id = profile_intern_frame(reducer->work, &kept);
-    return id;
+    return profile_intern_frame(reducer->work, &kept);
 }
 
 /* Machinery stays on a stack only while there is nothing else on it. */

@@ -1,11 +1,12 @@
 #include "cli/annotate/source_text.h"
 
+#include "cli/text.h"
+
 #include <string.h>
 
 #define TAB_WIDTH 4
 #define MAX_TAIL_LINES 5000
 #define MAX_HEADING_LINES 4
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 typedef struct {
     uint32_t start, size;

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 /* Frames are sent again each day, so that `seen` tells which are still in use. */
-#define FRAMES_GOOD_FOR_NS (86400 * NS_PER_SECOND)
+#define FRAMES_GOOD_FOR_NS NS_PER_DAY
 #define MAX_KNOWN_FRAMES (1u << 20)
 #define STATUS_TOO_LARGE 413
 

@@ -5,8 +5,6 @@
 
 #include <string.h>
 
-#define NS_PER_DAY (86400 * NS_PER_SECOND)
-
 typedef struct {
     const Coverage *coverage;
     const Sender *sender;

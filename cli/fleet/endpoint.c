@@ -1,12 +1,12 @@
 #include "cli/fleet/endpoint.h"
 
+#include "cli/text.h"
 #include "proto/error.h"
 
 #include <stdio.h>
 #include <string.h>
 
 #define DEFAULT_DATABASE "profd"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 #define NODE "(?:[\\w.-]+|\\[[0-9a-f:.]+\\])(?::\\d{1,5})?"
 #define URL_PATTERN                                                                                          \

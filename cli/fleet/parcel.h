@@ -8,7 +8,7 @@
 
 #define PARCEL_NS (60 * NS_PER_SECOND)
 /* The daemon's coarsest window, which a parcel holds whole. */
-#define PARCEL_MAX_NS (3600 * NS_PER_SECOND)
+#define PARCEL_MAX_NS NS_PER_HOUR
 
 static inline int64_t parcel_floor(int64_t time_ns)
 {

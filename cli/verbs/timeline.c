@@ -19,8 +19,6 @@
 #define ROWS_ASKED_FOR 2000
 #define BAR_COLUMNS 24
 #define EIGHTHS 8
-#define MINUTE_NS (60 * NS_PER_SECOND)
-#define DAY_NS (24 * 60 * MINUTE_NS)
 
 typedef struct {
     Period period;
@@ -99,9 +97,11 @@ static void print_steps(const Profile *profile, const Query *query, const GArray
     double peak = 0;
     for (const Step *step = (void *)steps->data; step < (Step *)(void *)steps->data + steps->len; step++)
         peak = MAX(peak, step_cores(step, step->sum));
-    const char *clock = query->step_ns % NS_PER_SECOND ? "%T.%f" : query->step_ns % MINUTE_NS ? "%T" : "%R";
+    const char *clock = query->step_ns % NS_PER_SECOND   ? "%T.%f"
+                        : query->step_ns % NS_PER_MINUTE ? "%T"
+                                                         : "%R";
     g_autofree char *format =
-        g_strconcat(query->until_ns - query->since_ns > DAY_NS ? "%F " : "", clock, NULL);
+        g_strconcat(query->until_ns - query->since_ns > NS_PER_DAY ? "%F " : "", clock, NULL);
     g_autoptr(Table) table = table_new("TIME\t>CORES\t\tHOTTEST, IN CORES");
     for (guint i = 0; i < steps->len; i++) {
         const Step *step = &g_array_index(steps, Step, i);
@@ -147,7 +147,7 @@ static Profile *run_steps(const Selection *selection, Query *query, int64_t step
     *query = selection->query;
     query->step_ns = step_ns;
     query->since_ns = selection_first_step(selection);
-    if (selection->source->live && step_ns % MINUTE_NS == 0) /* rows start at round times */
+    if (selection->source->live && step_ns % NS_PER_MINUTE == 0) /* rows start at round times */
         query->since_ns = MAX(query->since_ns - query->since_ns % step_ns, 1);
     query->until_ns = all.until_ns ? MIN(query->until_ns ?: all.until_ns, all.until_ns) : query->until_ns;
     if ((query->until_ns - query->since_ns) / step_ns <= MAX_STEPS)

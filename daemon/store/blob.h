@@ -30,8 +30,6 @@ typedef struct {
     NameId thread;
 } SeriesKey;
 
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
-
 /* Orders anything that starts with a SeriesKey. */
 int series_key_compare(const void *left, const void *right);
 

@@ -8,9 +8,6 @@
 #include "daemon/store/db.h"
 #include "daemon/store/pack.h"
 
-#define NS_PER_MINUTE (60 * NS_PER_SECOND)
-#define NS_PER_HOUR (60 * NS_PER_MINUTE)
-#define NS_PER_DAY (24 * NS_PER_HOUR)
 #define LEVEL_COUNT 4
 
 /* A window lies between two neighbouring multiples of its level's length. */
