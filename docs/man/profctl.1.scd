@@ -203,6 +203,10 @@ kind that is repeated.
 	The socket, if *--socket* is not given. The default is
 	_/run/profd/profd.sock_.
 
+*PROFD_FLEET*, *PROFD_CREDENTIALS_FILE*, *SSL_CERT_FILE*
+	The defaults of *--fleet* (and of the _url_ of *push*), *--credentials-file*
+	and *--ca-file*.
+
 *TZ*, *NO_COLOR*
 	The local time zone; no colour or bold on a terminal.
 
