@@ -96,15 +96,16 @@ char *describe_coverage(const Coverage *coverage)
 /* The share of the samples that hold this marker, as far as the answer shows. */
 static double marker_share(const Profile *profile, const char *name)
 {
-    FrameId marker = 0;
-    while (marker < profile->frames.count && !g_str_equal(profile_frame(profile, marker)->name, name))
-        marker++;
-    if (marker == profile->frames.count)
+    g_autofree bool *is_marker = g_new(bool, profile->frames.count);
+    bool any = false;
+    for (FrameId frame = 0; frame < profile->frames.count; frame++)
+        any |= is_marker[frame] = g_str_equal(profile_frame(profile, frame)->name, name);
+    if (!any)
         return 0;
     g_autofree bool *holds = g_new0(bool, profile->stacks.count);
     for (StackId node = STACK_ROOT + 1; node < profile->stacks.count; node++) {
         const StackNode *top = profile_stack(profile, node);
-        holds[node] = holds[top->parent] || top->frame == marker;
+        holds[node] = holds[top->parent] || is_marker[top->frame];
     }
     Amount sum = {0};
     for (uint32_t i = 0; i < profile->entries.count; i++) {

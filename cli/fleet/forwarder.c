@@ -97,6 +97,11 @@ static bool start(Forwarder *forwarder, GError **error)
         if (backend->resume && !backend->resume(backend, &bookmark->sent_ns, error))
             return false;
     }
+    Period expired = {MAX(bookmark->sent_ns, forwarder->settings->since_ns), parcel_floor(oldest_ns)};
+    if (bookmark->sent_ns && expired.since_ns < expired.until_ns) {
+        g_autofree char *when = when_format_period(expired, true);
+        text_report("profctl: %s was not sent, and profd has no history of it", when);
+    }
     forwarder->next_ns = MAX(from_ns, bookmark->sent_ns);
     return true;
 }

@@ -69,16 +69,6 @@ TEST(mappings_past_the_limit_are_left_out)
     assert_int_equal(maps.mappings->len, MAPS_LIMIT);
 }
 
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(each_page_belongs_to_the_last_mapping_that_covered_it),
-        cmocka_unit_test(only_executable_lines_of_proc_maps_count_and_paths_keep_their_spaces),
-        cmocka_unit_test(mappings_past_the_limit_are_left_out),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
-}
-
 TEST(cutting_one_mapping_into_pieces_keeps_to_the_limit)
 {
     const uint64_t cuts = MAPS_LIMIT + 10;
@@ -88,4 +78,15 @@ TEST(cutting_one_mapping_into_pieces_keeps_to_the_limit)
     for (uint64_t i = 1; i <= cuts; i++)
         maps_add(&maps, &(MappedFile){.start = 2 * i * PAGE, .end = (2 * i + 1) * PAGE, .path = ""});
     assert_true(maps.mappings->len <= MAPS_LIMIT);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_page_belongs_to_the_last_mapping_that_covered_it),
+        cmocka_unit_test(only_executable_lines_of_proc_maps_count_and_paths_keep_their_spaces),
+        cmocka_unit_test(mappings_past_the_limit_are_left_out),
+        cmocka_unit_test(cutting_one_mapping_into_pieces_keeps_to_the_limit),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
 }
