@@ -322,9 +322,11 @@ def test_native_code_equals_objdumps_and_is_gone_with_its_process(warm, tmp_path
     binary = compile_c(source, tmp_path / "inlined", "-g")
     daemon, process = warm(binary)
     wait_for(lambda: "scramble" in daemon.export("--pid", process.pid).text, "the DWARF to be read")
-    since = f"@{time.time():.3f}"
+    # The answer covers whole windows of 5 s, and the samples before now have no lines.
+    since = (int(time.time()) // 5 + 1) * 5
+    wait_for(lambda: time.time() > since, "the next window")
     let_burn(process.pid, 0.5)
-    answer = ask_for_code(daemon, process, "work", "--since", since)
+    answer = ask_for_code(daemon, process, "work", "--since", f"@{since}")
     assert_heat_is_on_the_inlined_line(answer, source, "scramble", "div")
     assert [listed(piece) for piece in answer["assembly"]["code"]] == [disassemble(binary, "work")]
     command = ["annotate", "work", "--pid", process.pid, "--asm", "--duration", "300ms"]
