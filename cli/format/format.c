@@ -5,12 +5,7 @@
 #include <string.h>
 
 static const Format *const formats[] = {
-    &format_collapsed,
-    &format_pprof,
-    &format_speedscope,
-    &format_html,
-    &format_svg,
-    &format_json,
+    &format_collapsed, &format_pprof, &format_speedscope, &format_html, &format_svg, &format_json,
 };
 
 static bool has_extension(const Format *format, const char *file)
@@ -31,11 +26,13 @@ const Format *format_choose(const char *name, const char *path, const Format *fa
         if (name ? g_ascii_strcasecmp(name, formats[i]->name) == 0 : has_extension(formats[i], file))
             return formats[i];
         if (formats[i]->extensions[0])
-            g_string_append_printf(known, "%s%s", i ? ", " : "", name ? formats[i]->name : formats[i]->extensions[0]);
+            g_string_append_printf(known, "%s%s", i ? ", " : "",
+                                   name ? formats[i]->name : formats[i]->extensions[0]);
     }
     if (name)
         error_set_usage(error, "unknown format \"%s\"; choose one of %s", name, known->str);
     else
-        error_set_usage(error, "the name %s does not tell the format; end it in one of %s, or give --format", path, known->str);
+        error_set_usage(error, "the name %s does not tell the format; end it in one of %s, or give --format",
+                        path, known->str);
     return NULL;
 }

@@ -11,8 +11,8 @@ typedef struct {
     /* In a diff, the old side, else NULL. Its entries use the ids of `profile`: see diff_align(). */
     const GArray *base_entries;
     const Coverage *base_coverage;
-bool vm_frames; /* they were asked for, and are not just kept */
-json_t *annotation; /* for format_annotation alone */
+    bool vm_frames;     /* they were asked for, and are not just kept */
+    json_t *annotation; /* for format_annotation alone */
 } Report;
 
 typedef struct {

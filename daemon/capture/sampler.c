@@ -9,8 +9,8 @@
 #include <errno.h>
 #include <linux/perf_event.h>
 #include <stdio.h>
-#include <sys/ioctl.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
