@@ -18,6 +18,7 @@ static const struct {
     {"VMContinuations", offsetof(JvmSymbols, has_continuations)},
     {"_ZN14NMethodSweeper11_traversalsE", offsetof(JvmSymbols, sweeps)},
     {"_ZN9CodeCache9_gc_epochE", offsetof(JvmSymbols, markings)},
+    {"_ZN9metaspace13InternalStats17_num_arena_deathsE", offsetof(JvmSymbols, freed_arenas)},
     {"UseZGC", offsetof(JvmSymbols, uses_zgc)},
     {"DebugNonSafepoints", offsetof(JvmSymbols, describes_all_code)},
     {"UseCompressedOops", offsetof(JvmSymbols, compressed_oops)},
@@ -118,12 +119,17 @@ static uint64_t find_unload_counter(const Jvm *jvm)
     return 0;
 }
 
-/* With -XX:-UsePerfData there is no count of unloaded classes, but only a collection unloads any. */
+/* With -XX:-UsePerfData there is no count of unloaded classes, but their memory is freed an arena at a time.
+ * Only a collection unloads any, so that count serves too. It comes last, as it may move many times a second,
+ * and a new method is lost if it moves before the daemon has read that method. */
 static uint64_t find_epoch(const Jvm *jvm)
 {
     uint64_t counter = find_unload_counter(jvm);
-    return counter ? counter
-                   : hotspot_peek_pointer(jvm->memory, jvm->layout.vm.heap) + jvm->layout.vm.collections;
+    if (counter)
+        return counter;
+    if (jvm->symbols.freed_arenas)
+        return jvm->symbols.freed_arenas;
+    return hotspot_peek_pointer(jvm->memory, jvm->layout.vm.heap) + jvm->layout.vm.collections;
 }
 
 /* False until the JVM has set them up, which it does before it runs any Java code. */

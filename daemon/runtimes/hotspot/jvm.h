@@ -8,6 +8,7 @@
 /* Addresses of variables that only the symbol table shows; 0 where it is stripped. */
 typedef struct {
     uint64_t sweeps, markings; /* code is freed by a sweeper up to JDK 19, then by the collector */
+    uint64_t freed_arenas;     /* counts the class loaders' arenas that have been given back */
     uint64_t stub_list, uses_zgc, describes_all_code;
     uint64_t has_continuations, thaw, barrier, thaw_end, entry_pc, compressed_oops;
     uint64_t tail, owner, parent, sp, bottom, size, argsize,
