@@ -97,3 +97,9 @@ WALK_INLINE enum walk_step hotspot_step(struct walk *w)
     enum walk_step step = hotspot_leave_blob(w);
     return step == WALK_STEP_STOP && w->end == WALK_DEFERRED ? hotspot_simulate(w) : step;
 }
+
+WALK_INLINE void hotspot_finish(struct walk *w)
+{
+    if (w->end == WALK_DEFERRED && !w->note_count)
+        hotspot_note(w, HOTSPOT_EPOCH, 0, 0);
+}

@@ -202,11 +202,13 @@ WALK_FUNCTION(hotspot_find_blob)
     return 0;
 }
 
+/* The daemon goes on in the epoch of the sample, which is in any note that the kernel took. */
 WALK_INLINE __u32 hotspot_epoch(struct walk *w)
 {
     struct hotspot_state *state = hotspot_state(w);
     if (!state->has_epoch) {
-        state->epoch = hotspot_read(w, hotspot_vm(w)->epoch, 4);
+        state->epoch =
+            !w->live && w->note_count ? w->notes[0].small : hotspot_read(w, hotspot_vm(w)->epoch, 4);
         state->has_epoch = 1;
     }
     return state->epoch;

@@ -44,7 +44,7 @@ struct __attribute__((may_alias)) hotspot_description {
     __u64 code_start, code_end;
     __u64 interpreter_start, interpreter_end;
     __u64 call_stub_return;
-    __u64 epoch;      /* the address of a count that goes up before the memory of a class can be reused */
+    __u64 epoch;      /* the address of a count that goes up as classes are unloaded */
     __u64 code_epoch; /* of one that goes up between an nmethod's last run and its reuse; 0 if unknown */
     struct hotspot_heap heaps[HOTSPOT_MAX_HEAPS];
     struct hotspot_entry entries[HOTSPOT_MAX_ENTRIES];
@@ -67,6 +67,7 @@ enum hotspot_note_tag {
     HOTSPOT_STUB,
     HOTSPOT_INTERPRETED,
     HOTSPOT_COMPILED,
+    HOTSPOT_EPOCH, /* of no frame: the first note of a walk that was deferred before it took any */
     HOTSPOT_KIND_MASK = 3,
 
     HOTSPOT_FROZEN = 1 << 2, /* a frame in the heap */

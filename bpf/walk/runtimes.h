@@ -34,6 +34,9 @@ WALK_INLINE void walk_runtime_finish(struct walk *w)
     case WALK_RUNTIME_CPYTHON:
         cpython_finish(w);
         break;
+    case WALK_RUNTIME_HOTSPOT:
+        hotspot_finish(w);
+        break;
     default:
         break;
     }

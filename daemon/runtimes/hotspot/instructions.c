@@ -9,7 +9,7 @@ static const struct walk_note *note_of(const Jvm *jvm, const Trace *trace, const
         return NULL;
     for (const struct walk_note *note = trace->notes; note < trace->notes + trace->note_count; note++) {
         unsigned tag = note->word[0] >> HOTSPOT_TAG_SHIFT;
-        if (note->at == frame->sp && !(tag & HOTSPOT_FROZEN))
+        if (note->at == frame->sp && !(tag & HOTSPOT_FROZEN) && tag != HOTSPOT_EPOCH)
             return (tag & HOTSPOT_KIND_MASK) == HOTSPOT_COMPILED ? note : NULL;
     }
     return NULL;
