@@ -17,7 +17,8 @@ typedef struct {
     uint16_t code_size;
     uint16_t start_line;
     uint16_t line_count;
-    bool is_glue; /* generated to link a lambda or a method handle */
+    bool is_glue;         /* generated to link a lambda or a method handle */
+    bool place_is_reused; /* its address has been seen to hold something else */
     JavaLine lines[];
 } JavaMethod;
 

@@ -1,6 +1,7 @@
 /* Memory is read after the sample was taken, and may hold something else by then. An nmethod proves itself by
  * its compile id. A Method has no id, so it is trusted only if no class has been unloaded since the sample,
- * if it is what it was before the sample, or if it belongs to an nmethod that is still there. */
+ * if its address has shown no other method since before the sample, or if it belongs to an nmethod that is
+ * still there. */
 #include "daemon/runtimes/hotspot/names.h"
 
 #include "daemon/runtimes/hotspot/method.h"
@@ -61,13 +62,17 @@ static bool push_known(const JavaNames *names, SiteKey key, Namer *namer)
 }
 
 /* `before` is what was known to be at that address, if anything. */
-static JavaMethod *read_method(JavaNames *names, uint64_t address, uint32_t epoch, const JavaMethod *before,
+static JavaMethod *read_method(JavaNames *names, uint64_t address, uint32_t epoch, JavaMethod *before,
                                const Nmethod *owner)
 {
     JavaMethod *method = java_method_read(names->jvm, address);
+    if (before && !(method && java_method_equal(before, method)))
+        before->place_is_reused = true;
     if (!method)
         return NULL;
-    bool unchanged = before && before->epoch <= epoch && java_method_equal(before, method);
+    /* A class that is loaded again may get its old place back, with another there in between. */
+    method->place_is_reused = before && before->place_is_reused;
+    bool unchanged = before && before->epoch <= epoch && !before->place_is_reused;
     if (!unchanged && jvm_epoch(names->jvm) != epoch && !(owner && nmethod_is_alive(names->jvm, owner))) {
         java_method_free(method);
         return NULL;
@@ -86,7 +91,7 @@ static Frame *interpreted_frame(JavaNames *names, const struct walk_note *note)
 {
     const Jvm *jvm = names->jvm;
     uint64_t saved = note->word[1] & HOTSPOT_ADDRESS_MASK;
-    const JavaMethod *method = shelf_find(&names->methods, note_address(note));
+    JavaMethod *method = shelf_find(&names->methods, note_address(note));
     /* Redefining a class frees methods too, without unloading anything. */
     if (!method || method->epoch != note->small || !holds_bytecode(jvm, method, saved))
         method = read_method(names, note_address(note), note->small, method, NULL);
@@ -119,7 +124,7 @@ typedef struct {
 static Frame *scope_frame(JavaNames *names, const Place *place, const NmethodScope *scope)
 {
     NmethodMethod *wanted = &place->nmethod->methods[scope->method];
-    const JavaMethod *method = shelf_find(&names->methods, wanted->address);
+    JavaMethod *method = shelf_find(&names->methods, wanted->address);
     if (!method || method->epoch != place->epoch ||
         !(wanted->checked || java_method_is_in_place(names->jvm, method)))
         method = read_method(names, wanted->address, place->epoch, method, place->nmethod);
