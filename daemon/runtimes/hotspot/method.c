@@ -173,12 +173,6 @@ void java_method_free(void *method)
     g_free(own);
 }
 
-bool java_method_equal(const JavaMethod *a, const JavaMethod *b)
-{
-    return a->name == b->name && a->constant == b->constant && a->code_size == b->code_size &&
-           a->start_line == b->start_line;
-}
-
 bool java_method_is_in_place(const Jvm *jvm, const JavaMethod *method)
 {
     uint64_t constant = hotspot_peek_pointer(jvm->memory, method->item.key + jvm->layout.method.constant);

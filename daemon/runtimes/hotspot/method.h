@@ -17,8 +17,7 @@ typedef struct {
     uint16_t code_size;
     uint16_t start_line;
     uint16_t line_count;
-    bool is_glue;         /* generated to link a lambda or a method handle */
-    bool place_is_reused; /* its address has been seen to hold something else */
+    bool is_glue; /* generated to link a lambda or a method handle */
     JavaLine lines[];
 } JavaMethod;
 
@@ -28,7 +27,6 @@ typedef struct {
 JavaMethod *java_method_read(const Jvm *jvm, uint64_t address);
 void java_method_free(void *method);
 
-bool java_method_equal(const JavaMethod *a, const JavaMethod *b);
 /* False if the process shows that another method has taken its place. */
 bool java_method_is_in_place(const Jvm *jvm, const JavaMethod *method);
 /* The index of the bytecode at `pointer`, or JAVA_NO_BYTECODE. */

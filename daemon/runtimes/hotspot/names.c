@@ -1,7 +1,7 @@
 /* Memory is read after the sample was taken, and may hold something else by then. An nmethod proves itself by
  * its compile id. A Method has no id, so it is trusted only if no class has been unloaded since the sample,
- * if its address has shown no other method since before the sample, or if it belongs to an nmethod that is
- * still there. */
+ * or if it belongs to an nmethod that is still there. To be what it was before the sample is no proof: a
+ * class that is loaded again may get its old address back, with another there in between. */
 #include "daemon/runtimes/hotspot/names.h"
 
 #include "daemon/runtimes/hotspot/method.h"
@@ -61,19 +61,12 @@ static bool push_known(const JavaNames *names, SiteKey key, Namer *namer)
     return site != NULL;
 }
 
-/* `before` is what was known to be at that address, if anything. */
-static JavaMethod *read_method(JavaNames *names, uint64_t address, uint32_t epoch, JavaMethod *before,
-                               const Nmethod *owner)
+static JavaMethod *read_method(JavaNames *names, uint64_t address, uint32_t epoch, const Nmethod *owner)
 {
     JavaMethod *method = java_method_read(names->jvm, address);
-    if (before && !(method && java_method_equal(before, method)))
-        before->place_is_reused = true;
     if (!method)
         return NULL;
-    /* A class that is loaded again may get its old place back, with another there in between. */
-    method->place_is_reused = before && before->place_is_reused;
-    bool unchanged = before && before->epoch <= epoch && !before->place_is_reused;
-    if (!unchanged && jvm_epoch(names->jvm) != epoch && !(owner && nmethod_is_alive(names->jvm, owner))) {
+    if (jvm_epoch(names->jvm) != epoch && !(owner && nmethod_is_alive(names->jvm, owner))) {
         java_method_free(method);
         return NULL;
     }
@@ -91,10 +84,10 @@ static Frame *interpreted_frame(JavaNames *names, const struct walk_note *note)
 {
     const Jvm *jvm = names->jvm;
     uint64_t saved = note->word[1] & HOTSPOT_ADDRESS_MASK;
-    JavaMethod *method = shelf_find(&names->methods, note_address(note));
+    const JavaMethod *method = shelf_find(&names->methods, note_address(note));
     /* Redefining a class frees methods too, without unloading anything. */
     if (!method || method->epoch != note->small || !holds_bytecode(jvm, method, saved))
-        method = read_method(names, note_address(note), note->small, method, NULL);
+        method = read_method(names, note_address(note), note->small, NULL);
     if (!method || !holds_bytecode(jvm, method, saved))
         return NULL;
     uint32_t index = java_method_index(jvm, method, saved + (int16_t)(note->word[1] >> HOTSPOT_TAG_SHIFT));
@@ -124,10 +117,10 @@ typedef struct {
 static Frame *scope_frame(JavaNames *names, const Place *place, const NmethodScope *scope)
 {
     NmethodMethod *wanted = &place->nmethod->methods[scope->method];
-    JavaMethod *method = shelf_find(&names->methods, wanted->address);
+    const JavaMethod *method = shelf_find(&names->methods, wanted->address);
     if (!method || method->epoch != place->epoch ||
         !(wanted->checked || java_method_is_in_place(names->jvm, method)))
-        method = read_method(names, wanted->address, place->epoch, method, place->nmethod);
+        method = read_method(names, wanted->address, place->epoch, place->nmethod);
     if (!method)
         return NULL;
     wanted->checked = true;
