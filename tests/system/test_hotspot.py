@@ -182,7 +182,8 @@ def test_a_deep_stack_is_whole_and_a_deeper_one_keeps_its_newest_frames(shapes):
     "-XX:+UseG1GC -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints -Xshare:off",
 ])
 def test_other_collectors_and_options_are_read(version, options, record_shapes):
-    stacks = record_shapes([java(version), "-Xbatch", *options.split()], "calls", "allocation", "unloading")
+    stacks = record_shapes([java(version), "-Xbatch", *options.split()],
+                           "calls", "calls", "allocation", "unloading")  # `step` is a small part of `calls`
     assert_reached_by(stacks, r"\.step\b", MAIN + chain("calls", "dispatch"))
     assert_reached_by(stacks, r"\.allocation\b", MAIN + chain("allocation"))
     assert_copies_keep_apart(stacks)
