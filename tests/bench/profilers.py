@@ -112,7 +112,7 @@ def bpftrace(trial):
     script = f"profile:hz:{trial.hz} /pid/ {{ @stacks[comm, kstack, ustack] = count(); @all = count(); }}"
     output = trial.folder / "stacks.txt"
     with TickMeter() as meter, open(output, "w") as file:
-        tracer = start(*BPFTRACE, script, stdout=file)
+        tracer = start("env", "BPFTRACE_CACHE_USER_SYMBOLS=1", *BPFTRACE, script, stdout=file)
         await_file(output)
         # It names stacks when it stops, and can do so only while their process lives.
         workload = trial.workload.start(trial.folder, trial.size, "3600s", trial.workload.perf_flags)
