@@ -7,6 +7,8 @@ from harness import TRUTH_SECONDS, Truth, compile_c, let_burn, need, runtime
 
 SEEDS = (1, 2, 3) if TRUTH_SECONDS >= 10 else (1,)
 INTERPRETER_ONLY = ["--no-opt", "--no-sparkplug", "--perf-basic-prof", "--interpreted-frames-native-stack"]
+# In a shorter run, start-up and a few true samples in idle functions would use up the margins.
+SECONDS = max(TRUTH_SECONDS, 6)
 NO_INTROSPECT = ["--no-introspect"]
 
 SPIN = """
@@ -31,7 +33,7 @@ def record_c(recorder, folder, source, *flags, arguments=()):
 def test_truth_c(recorder, tmp_path, flags, depth, seed):
     truth = Truth("c", tmp_path, seed, depth)
     program = compile_c(truth.source, tmp_path / "truth", *flags.split())
-    truth.check(truth.record(recorder, program), max_wrong=0.1, min_tiny=10)
+    truth.check(truth.record(recorder, program, seconds=SECONDS), max_wrong=0.1, min_tiny=10)
 
 
 def interpreter_command(engine):
@@ -46,7 +48,7 @@ def interpreter_command(engine):
 def test_truth_javascript_from_a_perf_map(recorder, tmp_path, engine, seed):
     truth = Truth("js", tmp_path, seed)
     stacks = truth.record(recorder, *interpreter_command(engine), truth.source, options=NO_INTROSPECT,
-                          cwd=tmp_path)
+                          seconds=SECONDS, cwd=tmp_path)
     truth.check(stacks, max_wrong=0.2, min_tiny=10)
 
 
