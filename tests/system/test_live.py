@@ -4,6 +4,7 @@ import re
 import shlex
 import signal
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -22,11 +23,14 @@ class Terminal:
 
     def start(self, *arguments, **environment):
         """The shell stays, to say how profctl ended and whether it put the terminal back."""
+        # A file's whole path could push the rest of the title off the screen.
+        folder = next((word.parent for word in arguments if isinstance(word, Path)), "/")
+        arguments = [word.name if isinstance(word, Path) else word for word in arguments]
         settings = {"TERM": "screen-256color", "LC_ALL": "C.UTF-8", "NO_COLOR": "", **environment}
         top = shlex.join(map(str, ["env", *map("=".join, settings.items()), PROFCTL, "top", *arguments]))
         script = (f'was=$(stty -g); {top}; '
                   'echo "status $? $([ "$was" = "$(stty -g)" ] && echo restored)"; read _')
-        self.tmux("new-session", "-d", "-x", 100, "-y", 24, "sh", "-c", script)
+        self.tmux("new-session", "-d", "-c", folder, "-x", 100, "-y", 24, "sh", "-c", script)
         return self
 
     def screen(self, *options):
