@@ -23,6 +23,7 @@ BPFTRACE = [
 
 
 def start(*command, **options):
+    Path("/proc/self/clear_refs").write_text("5")  # or our own peak memory would count as the child's
     options.setdefault("stdout", subprocess.DEVNULL)
     options.setdefault("stderr", subprocess.DEVNULL)
     return subprocess.Popen(list(map(str, command)), stdin=subprocess.DEVNULL, **options)
