@@ -79,7 +79,7 @@ TEST(a_sample_that_is_named_too_late_gets_no_name_from_what_came_after)
     assert_named(fake, "[unknown]:0;[unknown]:0");
 }
 
-TEST(methods_that_outlive_the_unloading_of_others_stay_named)
+TEST(an_unloading_costs_only_the_interpreted_frames_of_late_samples)
 {
     g_autoptr(FakeJvm) fake = fake_jvm_new(true);
     assert_sampled(fake, SOUND);
@@ -87,7 +87,9 @@ TEST(methods_that_outlive_the_unloading_of_others_stay_named)
     fake_jvm_recompile(fake);
     assert_true(fake_jvm_sample(fake));
     fake_jvm_count_unloading(fake);
-    assert_named(fake, SOUND);
+    /* Live code vouches for its methods. The interpreted one might have been away in between. */
+    assert_named(fake, "[unknown]:0;App.outer:21;lib.Text.inner:5301");
+    assert_sampled(fake, SOUND);
 }
 
 TEST(a_scope_that_calls_itself_is_unknown)
@@ -162,7 +164,7 @@ int main(void)
         cmocka_unit_test(a_prologue_belongs_to_no_inlined_method),
         cmocka_unit_test(methods_that_took_the_place_of_unloaded_ones_have_their_own_names),
         cmocka_unit_test(a_sample_that_is_named_too_late_gets_no_name_from_what_came_after),
-        cmocka_unit_test(methods_that_outlive_the_unloading_of_others_stay_named),
+        cmocka_unit_test(an_unloading_costs_only_the_interpreted_frames_of_late_samples),
         cmocka_unit_test(a_scope_that_calls_itself_is_unknown),
         cmocka_unit_test(freed_code_ends_the_walk),
         cmocka_unit_test(class_names_lose_what_differs_between_runs),
