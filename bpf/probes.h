@@ -84,6 +84,9 @@ WALK_INLINE void take_event(struct workspace *s, struct task_struct *task, struc
         __u64 credit = charge(meter, s->record.time_ns);
         hit->is_specimen = credit <= PROBE_LOW_CREDIT;
         w->urgent |= meter->order.urgent || !credit;
+        /* What the hit refers to may not outlast the quiet period. The budget bounds these wake-ups. */
+        if (meter->order.urgent)
+            quiet_until_ns = 0;
         if (meter->order.take == PROBE_TAKE_STACK_FROM) {
             w->at.pc = w->top.r[meter->order.where % WALK_REGISTERS];
             w->at.exact = 0;

@@ -45,12 +45,16 @@ function waiter(call, really) {
 
 const calls = Number(process.argv[2] || 100000);
 
+// On a busy machine the daemon needs a turn on the CPU before V8 drops the code that it has left.
+const rest = Atomics.wait.bind(Atomics, new Int32Array(new SharedArrayBuffer(4)), 0, 0, 20);
+
 // The proxy keeps the driver from inlining what it calls.
 function provoke(target, usual, ...surprises) {
   const call = new Proxy(target, {});
   for (const surprise of surprises) {
     for (let i = 0; i < calls; i++) call(...usual);
     call(...surprise);
+    rest();
   }
 }
 
