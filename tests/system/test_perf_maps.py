@@ -94,8 +94,9 @@ def test_a_map_rewritten_to_the_same_size_gives_the_new_names(recorder, jit):
 
 
 def test_a_late_map_is_picked_up(recorder, jit):
-    assert_named(record_steps(recorder, jit, "first", "first", publish("late"), "second", "second"),
-                 "run_second", "late", at_least=0.8)
+    # The daemon looks for the map when it reads samples, every 2 s at least, while the process lives.
+    stacks = record_steps(recorder, jit, "first", "first", publish("late"), "second", "second", "sleep 2.5")
+    assert_named(stacks, "run_second", "late", at_least=0.8)
 
 
 def test_a_stale_map_s_names_are_never_used(recorder, jit):

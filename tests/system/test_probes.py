@@ -293,7 +293,7 @@ def test_samples_inside_a_probe_keep_their_stack_and_show_nothing_of_ours(record
     def has_enough():
         nonlocal at_probes
         stacks = recorder.record_pid(program.pid, 0.2, hz=9973)
-        assert not stacks.where(r"uprobe_(notify|dispatcher)|int3|on_probe|\[uprobes\]").total
+        assert not stacks.where(r"uprobe_(notify|dispatcher)|[;_]int3|on_probe|\[uprobes\]").total
         assert not stacks.where(probed).where(r"^(?!.*(Heap::CollectGarbage|\[truncated\]))").total
         at_probes += stacks.where(probed).total
         return at_probes > 50

@@ -82,6 +82,9 @@ function work() {
 }
 
 if (process.argv[2]) {
+  // The kernel takes a moment to put the probes in.
+  while (process.cpuUsage().user < 100000);
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 500);
   work();
   setTimeout(() => {}, 1000);
 } else {
