@@ -244,6 +244,34 @@ static void count_answer(void *context, Profile *profile, const GError *error)
     ++*(unsigned *)context;
 }
 
+static void add_calls(History *history, uint32_t count, const FrameInfo *caller, const FrameInfo *callee)
+{
+    g_autoptr(Origin) origin = history_origin(7, "native");
+    Frame *frames[] = {frame_table_intern(history->frames, callee),
+                       frame_table_intern(history->frames, caller)};
+    while (count--)
+        history_add(history, (Sample){.origin = origin, .frames = frames, .depth = G_N_ELEMENTS(frames)});
+}
+
+TEST(a_native_function_has_one_sum_whatever_its_source_files)
+{
+    /* Before its DWARF was read; at a line of its own file; at a line of a header. */
+    static const FrameInfo parse[] = {{.name = "parse"},
+                                      {.name = "parse", .file = "parse.c", .start_line = 10, .line = 12},
+                                      {.name = "parse", .file = "table.h", .start_line = 10, .line = 40}};
+    static const FrameInfo start = {.name = "start"}, rival = {.name = "rival"};
+    g_autoptr(History) history = history_open_with_truth();
+    add_calls(history, 20, &start, &parse[0]);
+    add_calls(history, 20, &start, &parse[1]);
+    add_calls(history, 20, &parse[1], &parse[2]);
+    add_calls(history, 50, &start, &rival);
+    history_wait(history, SECONDS(1));
+
+    g_autoptr(Profile) top = history_ask(history, (Query){.group = GROUP_FUNCTION, .limit = 1});
+    assert_int_equal(profile_find_leaf(top, "parse").self.count, 60);
+    assert_int_equal(profile_find_leaf(top, "parse").total.count, 60);
+}
+
 TEST(cancelled_queries_get_no_answer)
 {
     g_autoptr(History) history = history_open_with_truth();
@@ -275,6 +303,7 @@ int main(void)
         cmocka_unit_test(pauses_keep_their_times_and_summed_ones_their_tail),
         cmocka_unit_test(estimates_are_called_estimates),
         cmocka_unit_test(many_distinct_stacks_stay_apart_and_frames_are_let_go),
+        cmocka_unit_test(a_native_function_has_one_sum_whatever_its_source_files),
         cmocka_unit_test(cancelled_queries_get_no_answer),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
