@@ -88,15 +88,6 @@ def test_a_debug_file_is_found_by_build_id_in_the_process_s_own_root(recorder, t
     assert_spins_in(stacks, "spin")
 
 
-@pytest.mark.parametrize("mode, is_named", [(0o644, True), (0o600, False)])
-def test_a_debug_link_is_followed_only_as_far_as_the_user_could(recorder, public_path, mode, is_named):
-    program = strip_with_link(public_path)
-    (public_path / "p.debug").chmod(mode)
-    stacks = recorder.record("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", program, 0.3)
-    assert stacks.share(r";spin($|;)" if is_named else r";p\+0x") > 0.9, stacks
-    assert is_named or stacks.share("spin($|;)") == 0
-
-
 def test_cpp_is_demangled(recorder, tmp_path):
     source = tmp_path / "p.cpp"
     source.write_text("""

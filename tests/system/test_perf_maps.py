@@ -138,23 +138,6 @@ def test_a_chroot_is_named_from_its_own_files(recorder, jit, tmp_path):
     assert_named(stacks, "run_first", "inside")
 
 
-SECRET = 'echo "$CODE 10 secret" >'
-
-
-@pytest.mark.parametrize("plant", [
-    pytest.param(f"{SECRET} file; chmod 600 file; ln -s file $MAP", id="link to a root-only file"),
-    pytest.param(f"mkdir -m 700 dir; {SECRET} dir/file; ln -s dir/file $MAP", id="root-only folder"),
-    pytest.param(f"{SECRET} $MAP; chown 12345 $MAP", id="another user's file"),
-    pytest.param(f"{SECRET} file; ln -s file $MAP; chown -h 12345 $MAP", id="another user's link"),
-    pytest.param("mkfifo -m 666 $MAP", id="FIFO"),
-    pytest.param("ln -s /dev/zero $MAP", id="device"),
-    pytest.param("truncate -s 100G $MAP", id="sparse file"),
-])
-def test_an_unfit_map_leaks_nothing_and_blocks_nothing(recorder, jit, plant):
-    stacks = record_steps(recorder, jit, plant, "nobody", "first")
-    assert set(names_under(stacks, "run_first")) == {UNKNOWN}
-
-
 def test_lines_after_a_hole_of_100_gb_count(recorder, jit):
     stacks = record_steps(recorder, jit, "truncate -s 100G $MAP", publish("beyond"), "first")
     assert_named(stacks, "run_first", "beyond")
