@@ -41,22 +41,27 @@ static bool add_other_values(GStrvBuilder *labels, const Selection *selection, c
     Query query = selection->query;
     query.group = GROUP_LABEL;
     query.group_label = (char *)key;
-    query.limit = QUERY_MAX_VALUES / 2;
+    query.limit = 0;
     g_autoptr(Profile) values = selection_run(selection, &query, error);
-    bool found = false;
-    for (uint32_t i = 0; values && i < values->entries.count; i++) {
+    if (!values)
+        return false;
+    char **given = query.select[SELECT_LABEL];
+    guint found = 0, room = QUERY_MAX_VALUES - MIN(given ? g_strv_length(given) : 0, QUERY_MAX_VALUES);
+    for (uint32_t i = 0; i < values->entries.count; i++) {
         const char *const *label = profile_tags(values, profile_entry(values, i)->tags)->labels;
         if (label && !g_strv_contains((const char *const *)base, *label)) {
             g_strv_builder_add(labels, *label);
-            found = true;
+            found++;
         }
     }
-    return values &&
-           (found ||
-            error_set(
-                error,
-                "no samples in this period have another value of \"%s\" than the base's; take another period",
-                key));
+    if (!found)
+        return error_set(
+            error,
+            "no samples in this period have another value of \"%s\" than the base's; take another period",
+            key);
+    return found <= room ||
+           error_set(error, "\"%s\" has %u other values, and %u can be compared at once; choose with --label",
+                     key, found, room);
 }
 
 static bool read_base_labels(Comparison *comparison, const Arguments *arguments, GError **error)

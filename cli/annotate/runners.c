@@ -83,6 +83,8 @@ GArray *runners_new(const Profile *profile, const json_t *ps)
             g_array_remove_index_fast(runners, i);
             continue;
         }
+        if (runner->tags.host && !g_str_equal(runner->tags.host, g_get_host_name()))
+            continue; /* whoever has its PID here is a stranger */
         look_in_ps(runner, json_object_get(ps, "processes"));
         look_in_proc(runner);
     }

@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+/* The first extension that fits decides, so .speedscope.json precedes .json. */
 static const Format *const formats[] = {
     &format_collapsed, &format_pprof, &format_speedscope, &format_html, &format_svg, &format_json,
 };
@@ -25,9 +26,8 @@ const Format *format_choose(const char *name, const char *path, const Format *fa
     for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
         if (name ? g_ascii_strcasecmp(name, formats[i]->name) == 0 : has_extension(formats[i], file))
             return formats[i];
-        if (formats[i]->extensions[0])
-            g_string_append_printf(known, "%s%s", i ? ", " : "",
-                                   name ? formats[i]->name : formats[i]->extensions[0]);
+        g_string_append_printf(known, "%s%s", i ? ", " : "",
+                               name ? formats[i]->name : formats[i]->extensions[0]);
     }
     if (name)
         error_set_usage(error, "unknown format \"%s\"; choose one of %s", name, known->str);

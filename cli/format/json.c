@@ -39,4 +39,4 @@ static bool write_json(FILE *out, const Report *report, GError **error G_GNUC_UN
     return true;
 }
 
-const Format format_json = {.name = "json", .keep = KEEP_COMM, .write = write_json};
+const Format format_json = {.name = "json", .extensions = {".json"}, .keep = KEEP_COMM, .write = write_json};

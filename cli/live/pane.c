@@ -10,6 +10,7 @@ static void row_free(gpointer data)
     g_free(row->name);
     g_free(row->place);
     g_free(row->target);
+    g_free(row->host);
     g_free(row);
 }
 
@@ -43,6 +44,9 @@ Pane *pane_open(Pane *pane)
     } else {
         opened->query.select[row->selector] = opened->narrowing;
     }
+    opened->host[0] = g_strdup(row->host);
+    if (row->host)
+        opened->query.select[SELECT_HOST] = opened->host;
     return opened;
 }
 
@@ -50,6 +54,7 @@ Pane *pane_close(Pane *pane)
 {
     Pane *parent = pane->parent;
     g_free(pane->narrowing[0]);
+    g_free(pane->host[0]);
     g_free(pane->title);
     g_string_free(pane->filter, TRUE);
     profile_free(pane->answer);
@@ -89,6 +94,7 @@ static void name_by_group(Row *row, const Pane *pane, const Entry *entry)
     if (pane->query.group == GROUP_PROCESS && tags->pid) {
         row->selector = SELECT_PID;
         row->target = g_strdup_printf("%d", tags->pid);
+        row->host = g_strdup(tags->host);
     }
     for (Selector selector = 0; selector < G_N_ELEMENTS(values) && !tags->pid; selector++) {
         if (values[selector] && !row->target) {

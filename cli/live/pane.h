@@ -28,14 +28,16 @@ typedef struct {
     /* What opening the row narrows the query to; NULL if it cannot be opened. */
     char *target;
     Selector selector; /* SELECT_COUNT where `target` is a function */
+    char *host;        /* of a fleet's process, whose PID other hosts have too */
 } Row;
 
 typedef struct Pane Pane;
 
 struct Pane {
     Pane *parent; /* the pane that it was opened from */
-    Query query;  /* borrows from the parent's, and from `narrowing` */
+    Query query;  /* borrows from the parent's, and from the next two */
     char *narrowing[2];
+    char *host[2];
     char *title;   /* of the row that was opened */
     bool calls;    /* it shows the callers and callees of the query's focus */
     unsigned most; /* rows to show; 0 for all */

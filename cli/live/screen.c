@@ -76,6 +76,9 @@ static bool use_unicode(void)
 Screen *screen_new(GError **error)
 {
     bool unicode = use_unicode();
+    /* An exported LINES or COLUMNS would otherwise hold whatever becomes of the window. */
+    g_unsetenv("LINES");
+    g_unsetenv("COLUMNS");
     SCREEN *terminal = newterm(NULL, stdout, stdin);
     if (!terminal) {
         error_set(error, "cannot draw on a terminal of type \"%s\"; set TERM, or use --once",

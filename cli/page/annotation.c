@@ -10,7 +10,7 @@
 
 DOCUMENT_EMBED(annotation_style, "theme.css, annotation.css");
 DOCUMENT_EMBED(annotation_body, "annotation.html");
-DOCUMENT_EMBED(annotation_script, "dom.js, annotation.js");
+DOCUMENT_EMBED(annotation_script, "dom.js, words.js, annotation.js");
 
 static bool write_page(FILE *out, const Report *report, GError **error G_GNUC_UNUSED)
 {

@@ -34,7 +34,7 @@ const Verb verb_export = {
     .summary = "Write a flame graph, or stacks for another tool",
     .options = OPTIONS_READING | OPTION(OUTPUT) | OPTION(FORMAT) | OPTION(FOCUS),
     .details = "Collapsed stacks go to the standard output by default. The extensions are .folded, .pprof,\n"
-               ".speedscope.json, .html and .svg.\n",
+               ".speedscope.json, .json, .html and .svg.\n",
     .examples = "  profctl export --since 10m -o flame.html\n"
                 "  profctl export --service api | flamegraph.pl > api.svg\n"
                 "  profctl export --around 03:12 -o incident.pprof\n"

@@ -186,7 +186,7 @@ static int run(const Arguments *arguments, GError **error)
         return EXIT_FAILURE;
     }
     uint32_t names = selection.query.limit;
-    selection.query.limit = MAX(names, ROWS_ASKED_FOR);
+    selection.query.limit = names ? MAX(names, ROWS_ASKED_FOR) : 0;
     Query query;
     g_autoptr(Profile) profile =
         run_whole_windows(&selection, &query, step_ns ?: selection_step(&selection, DEFAULT_STEPS), error);

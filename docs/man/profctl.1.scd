@@ -183,9 +183,9 @@ kind that is repeated.
 	Let *gc* watch the allocation sites of one *--pid* for *--duration* (10s),
 	and list their mementos and pretenuring decisions.
 
-*-o*, *--output* _file_, *--format* collapsed|pprof|speedscope|html|svg
+*-o*, *--output* _file_, *--format* collapsed|pprof|speedscope|html|svg|json
 	The format follows from the extension: .folded, .pprof, .speedscope.json,
-	.html or .svg. *diff* draws the last two.
+	.json, .html or .svg. *diff* draws the last two.
 
 *--hz* _rate_, *-d*, *--duration* _length_, *--no-introspect*
 	For *record*: samples a second (997), when to stop, and naming JIT code from

@@ -49,12 +49,14 @@ class Recording:
     def string(self, text):
         return self.strings.setdefault(text, len(self.strings))
 
-    def add(self, stack, count, second=0, comm="app", event=None, detail="", weight=0):
-        """`stack` lists Frames, or names of script functions, from the root."""
+    def add(self, stack, count, second=0, comm="app", event=None, detail="", weight=0, **labels):
+        """`stack` lists Frames, or names of script functions, from the root. `labels` may have tags too."""
         frames = [Frame(frame) if isinstance(frame, str) else frame for frame in reversed(stack)]
         ids = b"".join(varint(self.frames.setdefault(frame, len(self.frames) + 1)) for frame in frames)
-        label = message((1, self.string("comm")), (2, self.string(comm)))
-        fields = [(1, ids), (3, label), (1001, 2 * second * SECOND)]
+        fields = [(1, ids), (1001, 2 * second * SECOND)]
+        for key, value in {"comm": comm, **labels}.items():
+            content = (3, value) if isinstance(value, int) else (2, self.string(value))
+            fields.append((3, message((1, self.string(key)), content)))
         if event:
             fields += [(2, bytes(2)), (1002, event), (1003, self.string(detail)),
                        (1004, message((1, count), (2, weight)))]

@@ -389,6 +389,16 @@ def test_perf_map_code_is_given_unless_its_bounds_take_in_data(warm, tmp_path, c
     assert [" ".join(each["text"].split()) for piece in code for each in piece["instructions"]] == expected
 
 
+@pytest.mark.parametrize("host, is_shown", [(os.uname().nodename, True), ("elsewhere", False)])
+def test_only_this_host_s_pid_leads_to_a_process_s_files(spawn, later, tmp_path, host, is_shown):
+    (tmp_path / "cart.js").write_text(CART)
+    process = spawn("sleep", 600, cwd=tmp_path)
+    total = made.Frame("total", made.SCRIPT, "cart.js", 5, 9)
+    fleet = made.Recording(1).add([total], 10, comm="sleep", pid=process.pid, host=host)
+    listing = profctl("annotate", "total", "-i", fleet.save(tmp_path / "fleet.pprof"), cwd="/").stdout
+    assert ("audit(sum)" in listing) == is_shown
+
+
 def test_a_process_with_files_of_its_own_shows_those_and_never_the_hosts(warm, public_path):
     source = public_path / "app/called.py"
     source.parent.mkdir()

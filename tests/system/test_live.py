@@ -92,11 +92,17 @@ def test_groupings_switch_and_open_into_their_functions(terminal, shop):
     terminal.expect(r"by line.*parse", "G", "G")
 
 
+def test_a_fleet_s_process_opens_without_its_namesakes_on_other_hosts(terminal, tmp_path):
+    fleet = made.Recording(1).add(["parse"], 60, pid=7, host="east").add(["render"], 40, pid=7, host="west")
+    terminal.start("-i", fleet.save(tmp_path / "fleet.pprof"), "--by", "process").expect("east.*west.*quit")
+    assert "render" not in terminal.expect("pid 7 · host east · by function.*parse.*quit", "Enter")
+
+
 def test_resizing_redraws_and_keeps_the_cursor_in_sight(terminal, tmp_path):
     recording = made.Recording(1)
     for rank in range(100):
         recording.add([f"rank{rank}"], 200 - rank)
-    terminal.start("-i", recording.save(tmp_path / "many.pprof")).expect("quit")
+    terminal.start("-i", recording.save(tmp_path / "many.pprof"), LINES="24", COLUMNS="80").expect("quit")
     terminal.expect("rank99", "End")
     for columns, lines, pattern in ((40, 8, r"\d  rank99"), (2, 2, ""),
                                     (140, 50, r"rank60.*█ *\S* +rank99.*quit")):

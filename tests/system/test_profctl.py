@@ -83,6 +83,30 @@ def test_timeline_finds_the_spike_and_its_culprit(spike):
                      profctl("timeline", "-i", spike, "--step", "10s", "--by", "process", env=UTC).stdout)
 
 
+def test_a_timeline_s_json_has_every_function(tmp_path):
+    recording = Recording(1)
+    for number in range(3000):
+        recording.add([f"f{number}"], 1 + number)
+    [row] = answer("timeline", "-i", recording.save(tmp_path / "a.pprof"), "--by", "function")["rows"]
+    assert len(row["hottest"]) == 3000
+
+
+def test_a_base_label_is_compared_with_all_other_values_or_with_none(tmp_path):
+    def versions(count):
+        recording = Recording(1)
+        for version in range(count + 1):
+            recording.add(["main"], 10, version=f"v{version}")
+        return "diff", "-i", recording.save(tmp_path / "a.pprof"), "--base-label", "version=v0"
+    assert answer(*versions(256))["samples"] == 2560
+    assert '"version" has 257 other values' in profctl(*versions(257), check=False).stderr
+
+
+@pytest.mark.parametrize("options", [[], ["--json"]])
+def test_a_json_file_holds_what_export_prints(folded, tmp_path, options):
+    profctl("export", "-i", folded, "-o", tmp_path / "a.json", *options)
+    assert json.loads((tmp_path / "a.json").read_text()) == answer("export", "-i", folded)
+
+
 def test_a_step_that_would_cut_through_windows_is_lengthened(spike):
     done = profctl("timeline", "-i", spike, "--step", "1500ms", "--comm", "web", "--json")
     assert "a step is 2s" in done.stderr

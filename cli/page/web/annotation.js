@@ -1,5 +1,6 @@
 // The page of `profctl annotate`. Its data is that verb's JSON: see docs/annotate.md.
 import {byId, element} from "./dom.js";
+import {counted, percent} from "./words.js";
 
 /**
  * @typedef {{ self_share: number, total_share: number, total: number, heat: string }} Shares
@@ -33,15 +34,9 @@ const pathOfLine = new Map();
 let selected;
 
 /** @param {number} share */
-function percent(share)
+function shareCell(share)
 {
-    return !share ? "" : share < 0.0005 ? "<0.1%" : `${(100 * share).toFixed(1)}%`;
-}
-
-/** @param {number} count @param {string} noun */
-function counted(count, noun)
-{
-    return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+    return element("span", "", share ? percent(share) : "");
 }
 
 /** @param {Titled} titled */
@@ -104,8 +99,8 @@ function select(row)
  */
 function addRow(pane, shares, path, about, number, text)
 {
-    const node = element("div", "row", element("span", "", percent(shares.self_share)),
-                         element("span", "", percent(shares.total_share)), element("span", "", number),
+    const node = element("div", "row", shareCell(shares.self_share),
+                         shareCell(shares.total_share), element("span", "", number),
                          element("span", shares.heat, text));
     const row = {
         node,

@@ -2,7 +2,7 @@
 import { CATEGORY_NAMES, data } from "./data.js";
 import { element, swatch } from "./dom.js";
 import { nameOf } from "./painter.js";
-import { amountText, counted, percent } from "./words.js";
+import { counted, duration, percent } from "./words.js";
 
 /** @typedef {import("./tree.js").TreeNode} TreeNode */
 
@@ -13,7 +13,7 @@ function figures(node) {
     const { scene, inverted } = node.tree;
     /** @type {(label: string, tally: import("./model.js").Tally, amount: import("./model.js").Amount) => string[]} */
     const row = (label, tally, { weight, count }) => [label, percent(tally.share(weight)),
-        (data.timed && weight ? `${amountText(weight)} · ` : "") + counted(count, "sample")];
+        (data.timed && weight ? `${duration(weight)} · ` : "") + counted(count, "sample")];
     const total = node.total(scene.current);
     if (scene.base) {
         const before = node.total(scene.base);

@@ -49,7 +49,7 @@ function shareColumn(title, tally, { weight }, palette) {
             const bar = swatch(palette.ofCategory(data.functions[func].category));
             bar.style.width = `${(100 * weight[func]) / (most || 1)}%`;
             return [element("span", "bar", bar), element("b", "", percent(tally.share(weight[func]))),
-                element("span", "muted", amountText(weight[func]))];
+                element("span", "muted", amountText(weight[func], data.timed))];
         },
     };
 }

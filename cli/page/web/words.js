@@ -1,5 +1,4 @@
 // Numbers as people read them.
-import { data } from "./data.js";
 
 const GROUPED = new Intl.NumberFormat("en-US");
 
@@ -24,9 +23,9 @@ export function duration(microseconds) {
     return microseconds ? `${Number((microseconds / size).toPrecision(3))} ${unit}` : "0";
 }
 
-/** @param {number} weight */
-export function amountText(weight) {
-    return data.timed ? duration(weight) : GROUPED.format(weight);
+/** @param {number} weight @param {boolean} timed whether it is microseconds, or else samples */
+export function amountText(weight, timed) {
+    return timed ? duration(weight) : GROUPED.format(weight);
 }
 
 /** @param {number} cores */
