@@ -14,6 +14,7 @@
 
 #define SWEEP_INTERVAL_US (10 * G_TIME_SPAN_SECOND)
 #define PINGS_PER_WATCHDOG_PERIOD 4
+#define LEAST_CLOCK_JUMP_NS (5 * CLOCK_SECOND)
 
 struct Daemon {
     const Arguments *arguments;
@@ -26,6 +27,7 @@ struct Daemon {
     int64_t last_ping_us;
     int64_t last_sweep_us;
     int64_t last_minute_us;
+    int64_t boot_ns; /* by the wall clock, so it moves only when that is set */
 };
 
 static bool is_registered(void *context, const Origin *origin, bool interpreted)
@@ -73,8 +75,21 @@ static bool is_due(int64_t *last_us, int64_t interval_us)
     return true;
 }
 
+static void report_clock_jump(Daemon *daemon)
+{
+    int64_t jump_ns = clock_to_wall_ns(CLOCK_BOOTTIME) - daemon->boot_ns;
+    daemon->boot_ns += jump_ns;
+    if (jump_ns >= LEAST_CLOCK_JUMP_NS)
+        g_message("the clock was set ahead by %.0f s, which history shows as a gap",
+                  (double)jump_ns / CLOCK_SECOND);
+    else if (jump_ns <= -LEAST_CLOCK_JUMP_NS)
+        g_message("the clock was set back by %.0f s; history will hold both passes through that stretch",
+                  (double)-jump_ns / CLOCK_SECOND);
+}
+
 static void sweep(Daemon *daemon)
 {
+    report_clock_jump(daemon);
     frame_table_sweep(daemon->frames);
     server_sweep(daemon->server);
     unsigned cpus = get_nprocs();
@@ -206,6 +221,7 @@ Daemon *daemon_new(const Arguments *arguments, Config *config, GError **error)
         .frames = frame_table_new(),
         .last_sweep_us = now_us,
         .last_minute_us = now_us,
+        .boot_ns = clock_to_wall_ns(CLOCK_BOOTTIME),
     };
     sd_watchdog_enabled(false, &daemon->watchdog_us);
     if (!start_loop(daemon, error) || !start(daemon, error))
