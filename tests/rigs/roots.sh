@@ -57,9 +57,12 @@ build_package() {
 # add_guest_script FOLDER NAME ACTION LOG: rig.service runs guest/NAME, and then ends systemd with ACTION.
 add_guest_script() {
     cp -R tests/rigs/guest "$1/rig"
-    cp "$SCRATCH/profd.deb" tools/demo.js "$1/rig/"
-    tests/truth/make-program c >"$1/rig/truth.c"
-    tests/truth/make-program js >"$1/rig/truth.js"
+    cp tools/demo.js "$1/rig/"
+    # Emulation makes calls and returns so slow that functions which only call others take 0.1% of the time,
+    # and the score counts that as wrong. Each leaf therefore works for ten times as long.
+    for language in c js; do
+        tests/truth/make-program $language | sed -E 's/i < [0-9]+/&0/' >"$1/rig/truth.$language"
+    done
     gcc -O2 -g -static "$1/rig/truth.c" -o "$1/rig/truth"
     cat >"$1/etc/systemd/system/rig.service" <<END
 [Unit]
@@ -70,4 +73,11 @@ ExecStart=/rig/$2
 WorkingDirectory=/rig
 StandardOutput=file:$4
 END
+}
+
+# run_guest_script FOLDER: under a real systemd, on this machine's kernel. Its log must be /rig/log.
+run_guest_script() {
+    tests/rigs/systemd-pid1 "$1" rig.service 900 || true
+    cat "$1/rig/log"
+    grep -qx 'ALL PASSED' "$1/rig/log"
 }
