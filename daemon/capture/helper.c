@@ -1,34 +1,14 @@
 #include "daemon/capture/helper.h"
 
+#include "daemon/process/capabilities.h"
 #include "proto/error.h"
 
 #include <errno.h>
-#include <linux/capability.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <unistd.h>
-
-#define BIT(capability) (UINT64_C(1) << (capability))
-#define WORD_BITS 32
-
-/* Narrows this thread's capabilities to `mask`, and tells which are left. None passes on through exec. */
-static bool keep_capabilities(uint64_t mask, uint64_t *left)
-{
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct words[_LINUX_CAPABILITY_U32S_3];
-    if (syscall(SYS_capget, &header, words) < 0)
-        return false;
-    for (size_t i = 0; i < G_N_ELEMENTS(words); i++) {
-        words[i].permitted &= (uint32_t)(mask >> (i * WORD_BITS));
-        words[i].effective = words[i].permitted;
-        words[i].inheritable = 0;
-    }
-    *left = (uint64_t)words[1].permitted << WORD_BITS | words[0].permitted;
-    return syscall(SYS_capset, &header, words) == 0;
-}
 
 typedef union {
     struct cmsghdr header;
@@ -73,8 +53,7 @@ G_NORETURN static void serve(int socket, HelperFunction *function)
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, NULL);
     prctl(PR_SET_NAME, "profd-helper");
-    uint64_t left = 0;
-    if (!keep_capabilities(BIT(CAP_SYS_ADMIN) | BIT(CAP_PERFMON), &left) || prctl(PR_SET_DUMPABLE, 0) < 0)
+    if (!capabilities_keep(CAPABILITY(CAP_SYS_ADMIN) | CAPABILITY(CAP_PERFMON), NULL) || prctl(PR_SET_DUMPABLE, 0) < 0)
         _exit(1);
 
     HelperRequest request;
@@ -92,9 +71,9 @@ G_NORETURN static void serve(int socket, HelperFunction *function)
 
 static bool drop_sys_admin(GError **error)
 {
-    static const uint64_t needed = BIT(CAP_BPF) | BIT(CAP_PERFMON);
+    static const uint64_t needed = CAPABILITY(CAP_BPF) | CAPABILITY(CAP_PERFMON);
     uint64_t left = 0;
-    if (!keep_capabilities(~BIT(CAP_SYS_ADMIN), &left))
+    if (!capabilities_keep(~CAPABILITY(CAP_SYS_ADMIN), &left))
         return error_set_errno(error, "cannot drop CAP_SYS_ADMIN");
     return (left & needed) == needed ||
            error_set(error,

@@ -1,9 +1,10 @@
 #include "daemon/runtimes/v8/json_scan.h"
 
+#include "daemon/runtimes/v8/utf16.h"
+
 #include <string.h>
 
 #define MAX_KEY 32
-#define REPLACEMENT 0xfffd
 
 static inline int next_byte(JsonScan *scan)
 {
@@ -80,18 +81,18 @@ void json_scan_string(JsonScan *scan, GString *text, size_t limit)
     }
     next_byte(scan);
     bool escaped;
-    for (int unit, lead = 0; (unit = json_scan_char(scan, &escaped)) != JSON_SCAN_END;) {
-        bool is_lead = (unit & 0xfc00) == 0xd800, is_trail = (unit & 0xfc00) == 0xdc00;
-        if (text->len >= limit || is_lead)
-            ;
-        else if (is_trail && lead)
-            g_string_append_unichar(text, 0x10000 + ((lead & 0x3ff) << 10 | (unit & 0x3ff)));
-        else if (escaped || !unit)
-            g_string_append_unichar(text, !unit || is_trail ? REPLACEMENT : unit);
-        else
+    Utf16Decoder decoder = {.text = text};
+    for (int unit; (unit = json_scan_char(scan, &escaped)) != JSON_SCAN_END;) {
+        if (text->len >= limit)
+            continue;
+        if (escaped || !unit) {
+            utf16_add(&decoder, unit);
+        } else {
+            utf16_flush(&decoder);
             g_string_append_c(text, unit);
-        lead = is_lead ? unit : 0;
+        }
     }
+    utf16_flush(&decoder);
 }
 
 void json_scan_key(JsonScan *scan, GString *key)

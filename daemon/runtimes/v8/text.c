@@ -1,5 +1,7 @@
 #include "daemon/runtimes/v8/text.h"
 
+#include "daemon/runtimes/v8/utf16.h"
+
 enum {
     /* Bits of a string's instance type. */
     FIRST_NON_STRING = 0x80,
@@ -19,7 +21,6 @@ enum {
 
     MAX_PIECES = 1024,
     CHUNK_UNITS = 16384,
-    REPLACEMENT = 0xfffd,
 };
 
 typedef struct {
@@ -109,46 +110,17 @@ bool v8_text_visit(V8Heap *heap, uint64_t string, uint32_t from, uint32_t to, V8
     return false;
 }
 
-typedef struct {
-    GString *text;
-    uint16_t lead; /* the first half of a surrogate pair, waiting for the second */
-} Utf8;
-
-static bool is_lead(uint16_t unit)
+static void append_utf8(void *decoder, const void *units, size_t count, bool wide)
 {
-    return (unit & 0xfc00) == 0xd800;
-}
-
-static bool is_trail(uint16_t unit)
-{
-    return (unit & 0xfc00) == 0xdc00;
-}
-
-static void append_utf8(void *context, const void *units, size_t count, bool wide)
-{
-    Utf8 *out = context;
-    for (size_t i = 0; i < count; i++) {
-        uint16_t unit = v8_text_unit(units, i, wide), lead = out->lead;
-        out->lead = is_lead(unit) ? unit : 0;
-        if (lead && is_trail(unit)) {
-            g_string_append_unichar(out->text, 0x10000 + ((lead & 0x3ff) << 10 | (unit & 0x3ff)));
-            continue;
-        }
-        if (lead)
-            g_string_append_unichar(out->text, REPLACEMENT);
-        if (unit && unit < 0x80)
-            g_string_append_c(out->text, unit);
-        else if (!out->lead)
-            g_string_append_unichar(out->text, !unit || is_trail(unit) ? REPLACEMENT : unit);
-    }
+    for (size_t i = 0; i < count; i++)
+        utf16_add(decoder, v8_text_unit(units, i, wide));
 }
 
 char *v8_text_read(V8Heap *heap, uint64_t string, uint32_t from, uint32_t to)
 {
-    Utf8 out = {.text = g_string_new(NULL)};
+    Utf16Decoder out = {.text = g_string_new(NULL)};
     bool whole = v8_text_visit(heap, string, from, to, append_utf8, &out);
-    if (out.lead)
-        g_string_append_unichar(out.text, REPLACEMENT);
+    utf16_flush(&out);
     return g_string_free(out.text, !whole);
 }
 

@@ -1,11 +1,11 @@
 #include "daemon/symbols/dwarf/child.h"
 
+#include "daemon/process/capabilities.h"
 #include "daemon/process/files.h"
 #include "daemon/symbols/dwarf/reader.h"
 
 #include <errno.h>
 #include <linux/audit.h>
-#include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <signal.h>
@@ -42,13 +42,6 @@ static bool limit(int resource, rlim_t most)
     return setrlimit(resource, &(struct rlimit){most, most}) == 0;
 }
 
-static bool drop_capabilities(void)
-{
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
-    return syscall(SYS_capset, &header, none) == 0;
-}
-
 #define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
 #define ALLOW(call)                                                                                          \
     BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##call, 0, 1), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
@@ -82,7 +75,7 @@ static bool forbid_system_calls(void)
 static bool shed_privilege(void)
 {
     alarm(MAX_SECONDS);
-    return drop_capabilities() && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
+    return capabilities_keep(0, NULL) && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
            prctl(PR_SET_NAME, DWARF_CHILD_NAME) == 0 && limit(RLIMIT_DATA, data_bytes() + MAX_HEAP_BYTES) &&
            limit(RLIMIT_CPU, MAX_CPU_SECONDS) && limit(RLIMIT_FSIZE, DWARF_MAX_ANSWER_BYTES) &&
            limit(RLIMIT_CORE, 0);
