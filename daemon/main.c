@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #define EXIT_USAGE 2
@@ -22,6 +23,8 @@ static void prepare_process(void)
     /* Left alone, glibc keeps for good what the largest query of each thread needed. */
     mallopt(M_ARENA_MAX, 1);
     mallopt(M_MMAP_THRESHOLD, OWN_MAPPING_BYTES);
+    /* Huge pages would fill in the holes that malloc_trim makes, and make each thread's stack 2 MiB. */
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     /* Each profiled process and binary takes a few descriptors. */
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)

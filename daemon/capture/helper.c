@@ -53,7 +53,8 @@ G_NORETURN static void serve(int socket, HelperFunction *function)
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, NULL);
     prctl(PR_SET_NAME, "profd-helper");
-    if (!capabilities_keep(CAPABILITY(CAP_SYS_ADMIN) | CAPABILITY(CAP_PERFMON), NULL) || prctl(PR_SET_DUMPABLE, 0) < 0)
+    if (!capabilities_keep(CAPABILITY(CAP_SYS_ADMIN) | CAPABILITY(CAP_PERFMON), NULL) ||
+        prctl(PR_SET_DUMPABLE, 0) < 0)
         _exit(1);
 
     HelperRequest request;

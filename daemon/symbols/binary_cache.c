@@ -158,6 +158,12 @@ static void bound_indexes(BinaryCache *cache)
     }
 }
 
+static bool is_deleted(const Binary *binary)
+{
+    struct stat now;
+    return binary->file->fd >= 0 && fstat(binary->file->fd, &now) == 0 && now.st_nlink == 0;
+}
+
 void binary_cache_trim(BinaryCache *cache)
 {
     size_t idle_count = 0, idle_bytes = 0;
@@ -169,10 +175,12 @@ void binary_cache_trim(BinaryCache *cache)
         /* A program that is run over and over stays open, and is found even if it exits before we look. */
         if (binary->last_used == cache->trims)
             continue;
+        bool may_return = !is_deleted(binary);
         binary_close(binary);
         bool is_current = g_hash_table_lookup(cache->by_file, &binary->status) == binary;
         size_t bytes = binary_index_bytes(binary);
-        if (is_current && idle_count < MAX_IDLE_BINARIES && idle_bytes + bytes <= MAX_IDLE_INDEX_BYTES) {
+        if (is_current && may_return && idle_count < MAX_IDLE_BINARIES &&
+            idle_bytes + bytes <= MAX_IDLE_INDEX_BYTES) {
             idle_count++;
             idle_bytes += bytes;
             continue;

@@ -217,8 +217,8 @@ static gpointer region_of(const CodePiece *piece)
     return GSIZE_TO_POINTER(piece->start >> REGION_BITS);
 }
 
-/* V8 also announces bytecode, which lies in its heap and is never sampled. So if the regions in which samples
- * have fallen hold few enough pieces, those are the ones to keep. Otherwise the set is empty. */
+/* Some of V8's bytecode looks like code, but lies in its heap. So if the regions in which samples have fallen
+ * hold few enough pieces, those are the ones to keep. Otherwise the set is empty. */
 static GHashTable *regions_to_keep(const CodeMap *map)
 {
     GHashTable *regions = g_hash_table_new(NULL, NULL);
@@ -242,14 +242,18 @@ static void shrink(CodeMap *map)
     g_autoptr(GArray) old = map->leaves;
     map->leaves = leaves_new();
     map->count = 0;
-    FOR_EACH_PIECE(old, piece)
-    {
-        bool is_wanted = has_room || piece->is_named || piece->born > recent ||
-                         g_hash_table_contains(regions, region_of(piece));
-        if (is_wanted && map->count < KEPT_PIECES) {
-            insert(map, piece);
-            piece->is_named = false;
+    for (Leaf *leaf = (Leaf *)old->data; leaf < (Leaf *)old->data + old->len; leaf++) {
+        for (CodePiece *piece = leaf->pieces; piece < leaf->pieces + leaf->count; piece++) {
+            bool is_wanted = has_room || piece->is_named || piece->born > recent ||
+                             g_hash_table_contains(regions, region_of(piece));
+            if (is_wanted && map->count < KEPT_PIECES) {
+                insert(map, piece);
+                piece->is_named = false;
+            }
         }
+        /* Now, so that the new leaves take the memory of the old. */
+        leaf_clear(leaf);
+        *leaf = (Leaf){0};
     }
 }
 

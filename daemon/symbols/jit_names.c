@@ -2,11 +2,13 @@
 
 #include "daemon/symbols/roles.h"
 
-#include <stdbool.h>
 #include <string.h>
 
 #define ANONYMOUS "(anonymous)"
 #define GENERATED_MODULE "[jit]"
+/* The only machine code that V8 marks as interpreted is a copy of its interpreter's entry. */
+#define V8_CODE_ALIGNMENT 32
+#define V8_SMALLEST_ENTRY 128
 
 typedef struct {
     FrameInfo info;
@@ -238,7 +240,7 @@ static void spell_java_method(char *text, Spelling *out)
     spell_method(space + 1, NULL, out);
 }
 
-/* The first row that has the prefix and fills in a name wins. */
+/* The first row that has the prefix and fills in a name wins. V8's functions come first. */
 static const struct {
     const char *prefix;
     void (*spell)(char *rest, Spelling *out);
@@ -267,6 +269,17 @@ static const struct {
     {"", spell_dotnet_method},
     {"", spell_java_method},
 };
+
+bool jit_is_bytecode(uint64_t start, uint64_t size, const char *name)
+{
+    if (start % V8_CODE_ALIGNMENT == 0 && size >= V8_SMALLEST_ENTRY)
+        return false;
+    for (size_t i = 0; dialects[i].spell == spell_v8_function; i++)
+        if (name[0] == dialects[i].prefix[0] &&
+            strncmp(name, dialects[i].prefix, strlen(dialects[i].prefix)) == 0)
+            return name[strlen(dialects[i].prefix)] == '~';
+    return false;
+}
 
 Frame *jit_name_to_frame(FrameTable *frames, char *name)
 {

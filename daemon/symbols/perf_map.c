@@ -5,6 +5,7 @@
 
 #include "daemon/process/files.h"
 #include "daemon/symbols/jit_file.h"
+#include "daemon/symbols/jit_names.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -153,6 +154,7 @@ static bool parse_line(const PerfMap *map, const char *line, const char *end, Co
         text++;
     uint64_t start, size;
     if (!take_hex(&text, &start) || !take_hex(&text, &size) || size > CODE_MAX_SIZE ||
+        jit_is_bytecode(start, size, text) ||
         (map->writer && strncmp(text, map->writer, strlen(map->writer)) != 0))
         return false;
     *piece = (CodePiece){.start = start,

@@ -3,7 +3,7 @@ import os
 import shutil
 
 import pytest
-from harness import compile_c, run, runtime, wait_for
+from harness import NOBODY, compile_c, run, runtime, wait_for
 
 SPINNER = """
 #include <stdlib.h>
@@ -86,6 +86,19 @@ def test_a_debug_file_is_found_by_build_id_in_the_process_s_own_root(recorder, t
         mount -t overlay overlay -o lowerdir=memory/usr/lib:/usr/lib /usr/lib
         exec ./p 0.5""", cwd=tmp_path)
     assert_spins_in(stacks, "spin")
+
+
+@pytest.mark.parametrize("program_owner, debug_owner, is_named",
+                         [(0, NOBODY, False), (NOBODY - 1, NOBODY, False), (NOBODY, NOBODY, True),
+                          (NOBODY, 0, True)])
+def test_a_debug_file_must_belong_to_its_binary_s_owner_or_to_root(recorder, public_path, program_owner,
+                                                                   debug_owner, is_named):
+    program = strip_with_link(public_path)
+    os.chown(program, program_owner, 0)
+    os.chown(public_path / "p.debug", debug_owner, 0)
+    stacks = recorder.record("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", program, 0.3)
+    assert stacks.share(r";spin($|;)" if is_named else r";p\+0x") > 0.9, stacks
+    assert is_named or stacks.share("spin($|;)") == 0
 
 
 def test_cpp_is_demangled(recorder, tmp_path):

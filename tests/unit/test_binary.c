@@ -320,6 +320,25 @@ TEST(an_idle_binary_is_closed_but_remembered)
     assert_string_equal(name_at(world, binary, symbol_in(world, "p", "hidden").address), "hidden");
 }
 
+static void note_freeing(void *is_freed)
+{
+    *(bool *)is_freed = true;
+}
+
+TEST(an_idle_binary_that_has_been_deleted_is_forgotten)
+{
+    World *world = *state;
+    sandbox_run(world->box, "gcc -O1 p.c -o p");
+    Binary *binary = open_binary(world, "p");
+    static bool is_freed;
+    binary_set_data(binary, g_quark_from_static_string("test"), &is_freed, note_freeing);
+    binary_unref(binary);
+    sandbox_run(world->box, "rm p");
+    binary_cache_trim(world->cache);
+    binary_cache_trim(world->cache);
+    assert_true(is_freed);
+}
+
 TEST(what_is_not_elf_is_refused)
 {
     assert_null(open_binary(*state, "p.c"));
@@ -379,6 +398,7 @@ int main(void)
         CASE(a_deleted_or_touched_file_keeps_its_names),
         CASE(a_file_overwritten_in_place_is_another_binary),
         CASE(an_idle_binary_is_closed_but_remembered),
+        CASE(an_idle_binary_that_has_been_deleted_is_forgotten),
         CASE(what_is_not_elf_is_refused),
         CASE(symbols_read_as_their_functions_do),
         CASE(an_endless_name_is_cut),

@@ -145,6 +145,19 @@ static void replace_code(FakePython *python, uint64_t code, const char *name, co
     python->heap_top = top;
 }
 
+TEST(a_function_that_has_not_been_sampled_for_ten_minutes_is_forgotten)
+{
+    g_autoptr(FakePython) python = sorting(13, NULL);
+    assert_named(python, WHOLE);
+    Frame *frame = frame_ref(code_cache_frame(python->names.codes, &python->trace.notes[0]));
+    for (int second = 0; second < 600; second++) {
+        assert_true(frame->references > 1);
+        code_cache_refill(python->names.codes);
+    }
+    assert_int_equal(frame->references, 1);
+    assert_named(python, WHOLE);
+}
+
 TEST(each_user_of_an_address_has_its_own_name)
 {
     for (unsigned minor = 11; minor <= 13; minor += 2) {
@@ -273,6 +286,7 @@ int main(void)
         cmocka_unit_test(a_cycle_of_frames_ends_in_a_cut_stack),
         cmocka_unit_test(a_cycle_of_threads_ends_in_a_cut_stack),
         cmocka_unit_test(a_code_object_that_was_freed_before_it_was_read_is_unknown),
+        cmocka_unit_test(a_function_that_has_not_been_sampled_for_ten_minutes_is_forgotten),
         cmocka_unit_test(each_user_of_an_address_has_its_own_name),
         cmocka_unit_test(without_versions_any_change_to_a_file_name_is_a_new_identity),
         cmocka_unit_test(neighbouring_frames_share_a_read),

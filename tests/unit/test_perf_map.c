@@ -99,6 +99,16 @@ TEST(numbers_may_be_spelled_in_any_usual_way)
     assert_name(0xf00, moment, "");
 }
 
+TEST(v8_s_bytecode_is_not_kept)
+{
+    JitMoment moment = append(*state, "1000 378 JS:~entry a.js:1:1\n2036 378 JS:~unaligned a.js:1:1\n"
+                                      "3000 6 LazyCompile:~short a.js:1\n4000 6 JS:*fast a.js:1:1\n");
+    assert_name(0x1000, moment, "entry");
+    assert_name(0x2036, moment, "");
+    assert_name(0x3000, moment, "");
+    assert_name(0x4000, moment, "fast");
+}
+
 TEST(a_sample_has_the_name_of_its_own_time)
 {
     JitMoment first = append(*state, "100 100 first\n"), second = append(*state, "100 40 second\n");
@@ -314,6 +324,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         CASE(numbers_may_be_spelled_in_any_usual_way),
+        CASE(v8_s_bytecode_is_not_kept),
         CASE(a_sample_has_the_name_of_its_own_time),
         CASE(without_a_stamp_a_reused_address_is_unknown_until_the_map_is_older),
         CASE(a_torn_line_counts_once_it_is_whole),

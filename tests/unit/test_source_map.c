@@ -38,11 +38,11 @@ TEST(sources_are_resolved_against_the_root_and_the_map_s_folder)
 {
     g_autoptr(SourceMap) map =
         parse("{\"sources\":[\"a.ts\",\"/b.ts\",\"file:///c%20d.ts\",\"webpack://x/./e.ts\",null,"
-              "\"\\u00e9\\ud842\\udfb7\\/f.ts\"],\"sourceRoot\":\"../"
+              "\"\\u00e9\\ud842\\udfb7\\ud842-\\udfb7\\/f.ts\"],\"sourceRoot\":\"../"
               "src\",\"mappings\":\"AAAA;ACAA;ACAA;ACAA;ACAA;ACAA\"}",
               NULL);
     const char *expected[] = {"/app/src/a.ts:1 -",      "/b.ts:1 -", "/c d.ts:1 -",
-                              "webpack://x/./e.ts:1 -", "none",      "/app/src/é𠮷/f.ts:1 -"};
+                              "webpack://x/./e.ts:1 -", "none",      "/app/src/é𠮷\uFFFD-\uFFFD/f.ts:1 -"};
     for (uint32_t line = 0; line < G_N_ELEMENTS(expected); line++)
         assert_place(map, line, 0, expected[line]);
 }

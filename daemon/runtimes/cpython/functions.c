@@ -5,8 +5,9 @@
 
 #include <string.h>
 
-/* A cache holds two generations; when the young one is full, the old one goes. */
+/* A cache holds two generations; when the young one is full or five minutes old, the old one goes. */
 #define GENERATION_BYTES (1 << 20)
+#define GENERATION_REFILLS 300
 /* About what a function costs beside its lines and its names. */
 #define FUNCTION_BYTES 256
 /* Line tables read between two refills, so that no process can keep the daemon busy. */
@@ -35,6 +36,7 @@ struct CodeCache {
     GHashTable *young, *old; /* identity -> Function */
     size_t young_bytes;
     size_t allowance;
+    unsigned young_refills;
 };
 
 static guint function_hash(gconstpointer key)
@@ -138,7 +140,7 @@ static GHashTable *generation_new(void)
 CodeCache *code_cache_new(FunctionPool *pool, const PythonLayout *layout, const Memory *memory)
 {
     CodeCache *cache = g_new0(CodeCache, 1);
-    *cache = (CodeCache){pool, layout, memory, generation_new(), generation_new(), 0, ALLOWANCE_BYTES};
+    *cache = (CodeCache){pool, layout, memory, generation_new(), generation_new(), 0, ALLOWANCE_BYTES, 0};
     return cache;
 }
 
@@ -151,9 +153,20 @@ void code_cache_free(CodeCache *cache)
     g_free(cache);
 }
 
+static void start_generation(CodeCache *cache)
+{
+    g_hash_table_unref(cache->old);
+    cache->old = cache->young;
+    cache->young = generation_new();
+    cache->young_bytes = 0;
+    cache->young_refills = 0;
+}
+
 void code_cache_refill(CodeCache *cache)
 {
     cache->allowance = ALLOWANCE_BYTES;
+    if (++cache->young_refills == GENERATION_REFILLS)
+        start_generation(cache);
 }
 
 static Function *read_function(CodeCache *cache, uint64_t address, uint64_t identity)
@@ -174,12 +187,8 @@ static Function *admit_function(CodeCache *cache, uint64_t address, uint64_t ide
     if (!function)
         return NULL;
 
-    if (cache->young_bytes >= GENERATION_BYTES) {
-        g_hash_table_unref(cache->old);
-        cache->old = cache->young;
-        cache->young = generation_new();
-        cache->young_bytes = 0;
-    }
+    if (cache->young_bytes >= GENERATION_BYTES)
+        start_generation(cache);
     g_hash_table_insert(cache->young, GSIZE_TO_POINTER(identity), function);
     cache->young_bytes += function_bytes(function);
     return function;

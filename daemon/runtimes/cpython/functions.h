@@ -15,7 +15,7 @@ void function_pool_free(FunctionPool *pool);
 CodeCache *code_cache_new(FunctionPool *pool, const PythonLayout *layout, const Memory *memory);
 void code_cache_free(CodeCache *cache);
 
-/* Renews the process's allowance of bytes to read. */
+/* Call about once a second: renews the allowance of bytes to read, and forgets what has long been unused. */
 void code_cache_refill(CodeCache *cache);
 /* Borrowed until the next sweep; NULL if the code object went before it could be read. */
 Frame *code_cache_frame(CodeCache *cache, const struct walk_note *note);
