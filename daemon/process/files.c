@@ -13,6 +13,7 @@
 #define MAX_STEPS 128 /* folders and links in one path */
 #define MAX_ACL_BYTES 4096
 #define FD_PATH_SIZE 32
+#define FUSE_CONNECTIONS "/sys/fs/fuse/connections"
 
 void descriptor_clear(int *fd)
 {
@@ -41,6 +42,29 @@ static const char *path_of(int fd, char path[FD_PATH_SIZE])
     return path;
 }
 
+/* Each FUSE mount of any namespace has a folder there, named after its device and owned by its user. */
+static bool is_served_by_a_user(const struct statx *file)
+{
+    if (file->stx_dev_major != 0)
+        return false;
+    g_autofree char *path = g_strdup_printf(FUSE_CONNECTIONS "/%u", file->stx_dev_minor);
+    struct stat connection;
+    return stat(path, &connection) == 0 && connection.st_uid != 0;
+}
+
+int descriptor_find(int folder, const char *name, int flags)
+{
+    /* Neither call asks anything of the file system that it arrives at. */
+    AUTO_CLOSE int fd = openat(folder, name, flags | O_PATH | O_CLOEXEC);
+    struct statx status;
+    if (fd < 0 || statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &status) < 0)
+        return -1;
+    if (!is_served_by_a_user(&status))
+        return g_steal_fd(&fd);
+    errno = EACCES;
+    return -1;
+}
+
 int descriptor_reopen(int path_fd)
 {
     struct stat status;
@@ -63,7 +87,7 @@ int64_t descriptor_birth_ns(int fd)
 
 static bool is_member(const Credentials *who, gid_t group)
 {
-    for (guint i = 0; i < who->groups->len; i++)
+    for (guint i = 0; who->groups && i < who->groups->len; i++)
         if (g_array_index(who->groups, gid_t, i) == group)
             return true;
     return false;
@@ -142,7 +166,7 @@ static bool take_step(Route *route, const char *name, GString *rest, GArray *anc
         return true;
 
     int folder = g_array_index(ancestors, int, ancestors->len - 1);
-    AUTO_CLOSE int next = openat(folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    AUTO_CLOSE int next = descriptor_find(folder, name, O_NOFOLLOW);
     struct stat status;
     if (next < 0 || fstat(next, &status) < 0)
         return false;

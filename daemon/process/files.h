@@ -13,6 +13,9 @@ void descriptor_clear(int *fd);
 
 /* Reads until `size` bytes have come, the file ends or an error occurs. */
 size_t descriptor_read(int fd, uint64_t offset, void *out, size_t size);
+/* An O_PATH descriptor. Refuses a FUSE mount that is not root's: its server could keep us waiting for ever,
+ * and claim any owner for a file. */
+int descriptor_find(int folder, const char *name, int flags);
 /* Opens for reading what an O_PATH descriptor refers to, if it is a regular file. */
 int descriptor_reopen(int path_fd);
 
@@ -25,7 +28,7 @@ int64_t descriptor_birth_ns(int fd);
 
 typedef struct {
     uid_t uid;
-    GArray *groups;        /* gid_t, the primary one included */
+    GArray *groups;        /* gid_t, the primary one included; may be NULL */
     bool reads_everything; /* root, with its capabilities */
 } Credentials;
 

@@ -146,11 +146,11 @@ static int open_stand_in(int folder)
     return thread;
 }
 
-static int open_in_proc(Target *target, const char *name, int flags)
+static int find_in_proc(Target *target, const char *name, int flags)
 {
-    int folder = folder_of(target), fd = folder < 0 ? -1 : openat(folder, name, flags | O_CLOEXEC);
+    int folder = folder_of(target), fd = folder < 0 ? -1 : descriptor_find(folder, name, flags);
     AUTO_CLOSE int thread = fd < 0 ? open_stand_in(folder) : -1;
-    return thread < 0 ? fd : openat(thread, name, flags | O_CLOEXEC);
+    return thread < 0 ? fd : descriptor_find(thread, name, flags);
 }
 
 static size_t read_memory(const Memory *memory, uint64_t address, void *out, size_t size)
@@ -168,7 +168,8 @@ static size_t read_memory(const Memory *memory, uint64_t address, void *out, siz
 Target *target_new(pid_t pid)
 {
     Target *target = g_new(Target, 1);
-    *target = (Target){.memory = {read_memory}, .pid = pid, .folder = -1, .mem = -1, .root = -1};
+    *target = (Target){
+        .memory = {read_memory}, .pid = pid, .user.uid = TARGET_NO_USER, .folder = -1, .mem = -1, .root = -1};
     return target;
 }
 
@@ -229,7 +230,7 @@ static bool refresh_status(Target *target)
 
     /* The last of the four IDs is the one that the kernel uses for files. */
     Credentials *user = &target->user;
-    user->uid = last_number(status, "\nUid:", 10, UINT32_MAX);
+    user->uid = last_number(status, "\nUid:", 10, TARGET_NO_USER);
     gid_t group = last_number(status, "\nGid:", 10, UINT32_MAX);
     g_clear_pointer(&user->groups, g_array_unref);
     user->groups = numbers_after(status, "\nGroups:", 10);
@@ -246,9 +247,15 @@ pid_t target_own_pid(Target *target)
     return target->own_pid;
 }
 
+uid_t target_user(Target *target)
+{
+    refresh_status(target);
+    return target->user.uid;
+}
+
 static int root_of(Target *target)
 {
-    int root = open_in_proc(target, "root", O_PATH | O_DIRECTORY);
+    int root = find_in_proc(target, "root", O_DIRECTORY);
     if (root >= 0) {
         descriptor_clear(&target->root);
         target->root = root;
@@ -262,13 +269,18 @@ bool target_accepts(Target *target, int fd, TargetFileRule rule)
            (rule != TARGET_FILE_OWNED || credentials_trust(&target->user, fd));
 }
 
+static bool may_enter(const Credentials *user, int root, const Route *route)
+{
+    for (guint i = 0; i < route->folders->len; i++)
+        if (!credentials_allow(user, g_array_index(route->folders, int, i), X_OK))
+            return false;
+    return credentials_allow(user, root, X_OK);
+}
+
 static bool accepts_route(Target *target, const Route *route, TargetFileRule rule)
 {
-    if (!target_accepts(target, route->file, rule) || !credentials_allow(&target->user, target->root, X_OK))
+    if (!target_accepts(target, route->file, rule) || !may_enter(&target->user, target->root, route))
         return false;
-    for (guint i = 0; i < route->folders->len; i++)
-        if (!credentials_allow(&target->user, g_array_index(route->folders, int, i), X_OK))
-            return false;
     /* Anybody can plant a link in /tmp under the name that another user's process will have. */
     for (guint i = 0; rule == TARGET_FILE_OWNED && i < route->links->len; i++)
         if (!credentials_trust(&target->user, g_array_index(route->links, int, i)))
@@ -306,7 +318,18 @@ static bool is_newer_than(int fd, const struct stat *status, int64_t time_ns)
            (timespec_ns(status->st_mtim) > time_ns && timespec_ns(status->st_ctim) > time_ns);
 }
 
-static int open_by_path(int root, const MappedFile *file)
+/* An inode's number alone proves nothing, since a user can give a file any path and number in a mount of
+ * their own. Of a process that went before its user was known, only what anybody may read is taken so. */
+static bool may_stand_for(Target *target, int root, const Route *route, bool is_same_device)
+{
+    if (is_same_device && root == target->root)
+        return true;
+    if (!refresh_status(target) && is_same_device)
+        return true;
+    return credentials_allow(&target->user, route->file, R_OK) && may_enter(&target->user, root, route);
+}
+
+static int open_by_path(Target *target, int root, const MappedFile *file)
 {
     g_auto(Route) route = {0};
     struct stat status;
@@ -317,12 +340,13 @@ static int open_by_path(int root, const MappedFile *file)
         return -1;
     if (file->mapped_ns && is_newer_than(route.file, &status, file->mapped_ns))
         return -1;
-    return descriptor_reopen(route.file);
+    return may_stand_for(target, root, &route, status.st_dev == file->device) ? descriptor_reopen(route.file)
+                                                                              : -1;
 }
 
 static int open_by_link(Target *target, const char *link, uint64_t inode)
 {
-    AUTO_CLOSE int found = open_in_proc(target, link, O_PATH);
+    AUTO_CLOSE int found = find_in_proc(target, link, 0);
     struct stat status;
     return found >= 0 && fstat(found, &status) == 0 && status.st_ino == inode ? descriptor_reopen(found) : -1;
 }
@@ -361,10 +385,10 @@ int target_open_mapped(Target *target, const MappedFile *file, GError **error)
 {
     int fd = open_by_range(target, file->start, file->end, file->inode);
     if (fd < 0)
-        fd = open_by_path(root_of(target), file);
+        fd = open_by_path(target, root_of(target), file);
     if (fd < 0) {
         AUTO_CLOSE int own_root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
-        fd = open_by_path(own_root, file);
+        fd = open_by_path(target, own_root, file);
     }
     if (fd < 0)
         fd = open_by_link(target, "exe", file->inode);

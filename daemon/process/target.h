@@ -20,6 +20,9 @@ void target_retire(Target *target);
 pid_t target_pid(const Target *target);
 /* The PID by which the process knows itself; 0 if it went before anybody asked. */
 pid_t target_own_pid(Target *target);
+/* The user that it runs as now, or ran as at the last look. */
+uid_t target_user(Target *target);
+#define TARGET_NO_USER ((uid_t)-1) /* it went before anybody asked */
 
 const Memory *target_memory(Target *target);
 
@@ -48,7 +51,8 @@ typedef struct {
 } MappedFile;
 
 /* Opens the regular file that is, or was, mapped: also if it has been deleted or replaced, is a memfd, or
- * the process has gone and the file is still in place. */
+ * the process has gone and the file is still in place. Outside the process's root, its user must be able to
+ * read it. */
 int target_open_mapped(Target *target, const MappedFile *file, GError **error);
 /* Whether the open file is one that `rule` lets this process name. Its folders are not looked at. */
 bool target_accepts(Target *target, int fd, TargetFileRule rule);

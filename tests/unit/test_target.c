@@ -9,8 +9,10 @@
 #include <linux/posix_acl.h>
 #include <linux/posix_acl_xattr.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -175,6 +177,89 @@ TEST(a_file_made_after_the_mapping_is_not_the_mapped_one)
     assert_int_equal(target_open_mapped(gone, &file, NULL), -1);
 }
 
+/* A process that has gone, and whose user is known but not its root. */
+static Target *departed_stranger(void)
+{
+    pid_t child = fork();
+    if (child == 0)
+        _exit(setuid(STRANGER) < 0);
+    assert_int_equal(waitid(P_PID, child, &(siginfo_t){0}, WEXITED | WNOWAIT), 0);
+    Target *target = target_new(child);
+    assert_int_equal(target_user(target), STRANGER);
+    waitpid(child, NULL, 0);
+    return target;
+}
+
+static bool opens_as_mapped(Target *target, const Sandbox *box, const char *name)
+{
+    g_autofree char *path = sandbox_path(box, name);
+    struct stat status;
+    assert_int_equal(stat(path, &status), 0);
+    MappedFile file = {.device = status.st_dev, .inode = status.st_ino, .path = path};
+    AUTO_CLOSE int fd = target_open_mapped(target, &file, NULL);
+    return fd >= 0;
+}
+
+static void need_root(void)
+{
+    if (geteuid() != 0) {
+        print_message("this needs root\n");
+        skip();
+    }
+}
+
+TEST(a_file_in_the_daemon_s_root_is_opened_only_if_the_user_may_read_it)
+{
+    need_root();
+    g_autoptr(Sandbox) box = sandbox_new();
+    sandbox_run(box, "chmod 755 .; mkdir -m 700 shut; install -m 644 /dev/null public; cp -p public shut\n"
+                     "install -m 600 /dev/null secret");
+    g_autoptr(Target) target = departed_stranger();
+    assert_true(opens_as_mapped(target, box, "public"));
+    assert_false(opens_as_mapped(target, box, "secret"));
+    assert_false(opens_as_mapped(target, box, "shut/public"));
+}
+
+enum {
+    EXIT_NO_FUSE = 77,
+    PATIENCE_SECONDS = 30
+};
+
+/* Nobody serves the mount, so whatever is asked of it waits. It is open to all, as user_allow_other lets it
+ * be. */
+static int look_into_a_dead_mount(const char *folder)
+{
+    bool is_private = unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0;
+    int device = open("/dev/fuse", O_RDWR);
+    g_autofree char *options =
+        g_strdup_printf("fd=%d,rootmode=40755,user_id=%d,group_id=0,allow_other", device, STRANGER);
+    if (!is_private || mount("dead", folder, "fuse", 0, options) < 0 ||
+        (mount("fusectl", "/sys/fs/fuse/connections", "fusectl", 0, NULL) < 0 && errno != EBUSY))
+        return EXIT_NO_FUSE;
+    alarm(PATIENCE_SECONDS);
+    g_autoptr(Target) self = target_new(getpid());
+    g_autofree char *path = g_build_filename(folder, "file", NULL);
+    return target_open(self, path, TARGET_FILE_READABLE, NULL) >= 0 ||
+           target_open_mapped(self, &(MappedFile){.inode = 1, .path = path}, NULL) >= 0;
+}
+
+TEST(nothing_is_asked_of_a_user_s_fuse_mount)
+{
+    need_root();
+    g_autoptr(Sandbox) box = sandbox_new();
+    pid_t child = fork();
+    if (child == 0)
+        _exit(look_into_a_dead_mount(box->path));
+    int status = -1;
+    waitpid(child, &status, 0);
+    if (status == W_EXITCODE(EXIT_NO_FUSE, 0)) {
+        g_clear_pointer(&box, sandbox_free);
+        print_message("FUSE cannot be mounted here\n");
+        skip();
+    }
+    assert_int_equal(status, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -184,6 +269,8 @@ int main(void)
         cmocka_unit_test(what_was_learned_outlasts_the_process),
         cmocka_unit_test(a_process_without_its_main_thread_can_be_read),
         cmocka_unit_test(a_file_made_after_the_mapping_is_not_the_mapped_one),
+        cmocka_unit_test(a_file_in_the_daemon_s_root_is_opened_only_if_the_user_may_read_it),
+        cmocka_unit_test(nothing_is_asked_of_a_user_s_fuse_mount),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
