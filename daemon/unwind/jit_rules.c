@@ -5,7 +5,8 @@
 
 #include <glib.h>
 
-Simulation jit_rules_find(JitRules *rules, const Memory *code, uint64_t pc, SimulateMode mode)
+Simulation jit_rules_find(JitRules *rules, uint64_t process, const Memory *code, uint64_t pc,
+                          SimulateMode mode)
 {
     uint64_t words[(ABI_TOP_CODE_SIZE - ABI_TOP_CODE_BEFORE) / sizeof(uint64_t)] = {0};
     code->read(code, pc, words, sizeof words);
@@ -14,8 +15,9 @@ Simulation jit_rules_find(JitRules *rules, const Memory *code, uint64_t pc, Simu
         key = walk_mix(key ^ key >> 32) + words[i];
     key |= 1;
 
-    typeof(rules->entries[0]) *entry = &rules->entries[walk_mix(key) >> (64 - JIT_RULE_BITS)];
-    if (entry->key != key) {
+    typeof(rules->entries[0]) *entry = &rules->entries[walk_mix(key + process) >> (64 - JIT_RULE_BITS)];
+    if (entry->key != key || entry->process != process) {
+        entry->process = process;
         entry->key = key;
         entry->found = simulate_from(code, pc, mode, NULL);
     }

@@ -20,6 +20,7 @@ struct Unwinder {
     HostWalk finish, repair;
 
     /* Of the sample in hand. */
+    uint64_t process;
     const UnwindScene *scene;
     Trace *trace;
     Snapshot stack, top_stack, code;
@@ -92,8 +93,8 @@ static union walk_rule jit_rule(struct walk *w)
     bool irregular = unwinder->scene->irregular, top = w->depth == 0;
     if ((!w->at.exact && !irregular) || (top && is_surely_framed(w)))
         return framed;
-    Simulation found = jit_rules_find(&unwinder->jit_rules, &unwinder->code.memory, w->at.pc,
-                                      irregular ? SIMULATE_THOROUGH : SIMULATE_CONVENTIONAL);
+    Simulation found = jit_rules_find(&unwinder->jit_rules, unwinder->process, &unwinder->code.memory,
+                                      w->at.pc, irregular ? SIMULATE_THOROUGH : SIMULATE_CONVENTIONAL);
     if (found.rule.kind != WALK_RULE_NONE && !rule_owns_fp(found.rule) &&
         (!found.doubtful || !top || leads_to_code(w, found.rule)))
         return found.rule;
@@ -229,6 +230,7 @@ void unwinder_run(Unwinder *unwinder, const UnwindScene *scene, const RawSample 
         .notes_cut = sample->head->flags & RECORD_NOTES_CUT,
         .end = user->end,
     };
+    unwinder->process = (uint64_t)sample->head->pid << 32 | sample->head->image;
     unwinder->scene = scene;
     unwinder->trace = trace;
     take_snapshots(unwinder, sample);

@@ -1,4 +1,6 @@
+#include "daemon/unwind/jit_rules.h"
 #include "daemon/unwind/rules.h"
+#include "daemon/unwind/snapshot.h"
 #include "tests/support/unit.h"
 
 #define PAGE 4096
@@ -50,12 +52,30 @@ TEST(a_half_written_entry_matches_nothing)
     assert_int_equal(rule_find(cache, 1, 100).kind, WALK_RULE_MISSING);
 }
 
+/* The code jumps to its 101st byte, from where it pops so many words and returns. */
+static int32_t frame_size_in(JitRules *rules, uint64_t process, size_t pops)
+{
+    uint8_t code[128] = {0xeb, 98};
+    memset(code + 100, 0x59, pops);
+    code[100 + pops] = 0xc3;
+    Snapshot memory = snapshot_of(PAGE, code, sizeof code, NULL);
+    return jit_rules_find(rules, process, &memory.memory, PAGE, SIMULATE_THOROUGH).rule.offset;
+}
+
+TEST(processes_whose_generated_code_starts_alike_have_their_own_rules)
+{
+    g_autofree JitRules *rules = g_new0(JitRules, 1);
+    for (uint64_t process = 0; process < 2 << JIT_RULE_BITS; process++)
+        assert_int_equal(frame_size_in(rules, process, process % 3), (process % 3 + 1) * sizeof(uint64_t));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_rule_is_found_in_its_range_within_the_page_and_nowhere_else),
         cmocka_unit_test(an_overfull_cache_forgets_rules_but_never_mixes_them_up),
         cmocka_unit_test(a_half_written_entry_matches_nothing),
+        cmocka_unit_test(processes_whose_generated_code_starts_alike_have_their_own_rules),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
