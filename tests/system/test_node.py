@@ -1,15 +1,18 @@
 """Node.js with no flags for profd's sake: versions, tiers, names, lines, mixed stacks, real programs."""
 import base64
 import json
+import os
 import re
 import shutil
+import signal
 import subprocess
 import time
+from array import array
 from pathlib import Path
 
 import pytest
 
-from harness import (ROOT, TRUTH_SECONDS, Truth, compile_c, let_burn, need, profctl, run, runtime,
+from harness import (NOBODY, ROOT, TRUTH_SECONDS, Truth, compile_c, let_burn, need, profctl, run, runtime,
                      wait_for)
 
 PROGRAMS = Path(__file__).parent / "node"
@@ -86,6 +89,40 @@ def test_a_stripped_build_under_another_name_is_read_too(recorder, tmp_path, maj
     truth.check(stacks, min_tiny=10, **LIMITS)
     assert stacks.share(r"engine\.bin\+0x") > 0
     assert recorder.export("-i", recorder.recording, "--vm-frames").share("Builtins_JSEntryTrampoline") > 0.8
+
+
+def reverse_builtin_entries(pid):
+    """An isolate's table of entry points is the first long run of aligned pointers to code."""
+    with open(f"/proc/{pid}/maps") as maps:
+        rows = [(*(int(bound, 16) for bound in line.split()[0].split("-")), line.split()[1]) for line in maps]
+    code = [range(start, end, 32) for start, end, access in rows if "x" in access]
+    with open(f"/proc/{pid}/mem", "r+b", buffering=0) as memory:
+        for start, end in [row[:2] for row in rows if row[2] == "rw-p"]:
+            words, length = array("Q", os.pread(memory.fileno(), min(end - start, 16 << 20), start)), 0
+            for index, word in enumerate(words):
+                if word and any(word in region for region in code):
+                    length += 1
+                elif length > 1500:
+                    first = index - length + 1  # the others are measured from the first, which stays
+                    return os.pwrite(memory.fileno(), words[first:index][::-1].tobytes(), start + 8 * first)
+                else:
+                    length = 0
+
+
+def test_one_user_s_altered_process_cannot_misname_the_builtins_of_another_s(start_daemon, spawn,
+                                                                             public_path):
+    node = shutil.copy(need("node"), public_path)
+    altered = spawn(node, "-e", "(function spin() { console.log(); for (;;); })()", user=NOBODY,
+                    cwd=public_path, stdout=subprocess.PIPE)
+    altered.stdout.readline()
+    let_burn(altered.pid, 0.3)
+    assert reverse_builtin_entries(altered.pid)
+    daemon = start_daemon()
+    wait_for(lambda: daemon.export("--pid", altered.pid).where(r";spin \(").total, "its heap to be read")
+    altered.send_signal(signal.SIGSTOP)
+    hypot = "while (process.cpuUsage().user < 6e5) for (let i = 1e4; i--;) Math.hypot(i, 1, 2, 3, 4, 5, 6, 7)"
+    stacks = daemon.record(node, "--jitless", "-e", hypot, view=["--vm-frames"])
+    assert stacks.share("Builtins_MathHypot") > 0.2, stacks
 
 
 @pytest.mark.parametrize("build", builds(26))

@@ -1,5 +1,5 @@
 /* V8's embedded builtins, found through an isolate's own table of their entry points. That needs no
- * symbols, and also finds the copy that V8 may place beside an isolate's code. One per binary. */
+ * symbols, and also finds the copy that V8 may place beside an isolate's code. One per binary and user. */
 #pragma once
 
 #include "daemon/runtimes/runtime.h"

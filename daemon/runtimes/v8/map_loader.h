@@ -1,5 +1,5 @@
 /* Finds a script's source map and has it parsed: a small one at once, a large one on another thread.
- * Processes that run the same file share the result. */
+ * One user's processes that run the same file share the result. */
 #pragma once
 
 #include "daemon/process/target.h"

@@ -2,6 +2,7 @@
 
 #include "daemon/runtimes/v8/events.h"
 #include "daemon/runtimes/v8/instructions.h"
+#include "daemon/runtimes/v8/share.h"
 #include "proto/error.h"
 
 enum {
@@ -18,8 +19,7 @@ enum {
 typedef struct {
     V8Layout layout;
     GError *problem;
-    V8Builtins *builtins;
-    MapLoader *maps;
+    GQueue shares;
     V8BlockCache blocks;
 } Build;
 
@@ -28,6 +28,7 @@ typedef struct {
     RuntimeHome home; /* its memory is the budget's */
     V8Budget budget;
     Build *build;
+    V8Share *share;
     GPtrArray *isolates;
     Frame *unknown, *wasm;
     uint32_t generation, ticks;
@@ -48,8 +49,7 @@ static void build_free(void *data)
 {
     Build *build = data;
     g_clear_error(&build->problem);
-    v8_builtins_free(build->builtins);
-    map_loader_free(build->maps);
+    v8_shares_clear(&build->shares);
     g_free(build);
 }
 
@@ -59,10 +59,15 @@ static Build *build_of(Binary *binary)
     if (!build) {
         build = g_new0(Build, 1);
         v8_layout_read(&build->layout, binary, &build->problem);
-        build->maps = map_loader_new();
         binary_set_data(binary, build_quark(), build, build_free);
     }
     return build;
+}
+
+static void follow_user(Reader *reader)
+{
+    v8_share_release(reader->share);
+    reader->share = v8_share_acquire(&reader->build->shares, target_user(reader->home.target));
 }
 
 static Runtime *create(const RuntimeHome *home)
@@ -73,6 +78,7 @@ static Runtime *create(const RuntimeHome *home)
     reader->home = *home;
     reader->home.memory = &reader->budget.memory;
     reader->build = build_of(home->binary);
+    follow_user(reader);
     reader->isolates = g_ptr_array_new_with_free_func((GDestroyNotify)v8_isolate_free);
     reader->unknown = frame_ref(
         frame_table_intern(home->frames, &(FrameInfo){.name = FRAME_NAME_UNKNOWN, .kind = FRAME_MARKER}));
@@ -94,6 +100,7 @@ static void destroy(Runtime *runtime)
     Reader *reader = (Reader *)runtime;
     v8_block_cache_empty(&reader->build->blocks);
     g_ptr_array_unref(reader->isolates);
+    v8_share_release(reader->share);
     frame_unref(reader->unknown);
     frame_unref(reader->wasm);
     g_free(reader);
@@ -107,23 +114,26 @@ static uint64_t heap_of(const V8Isolate *isolate)
 /* The search is long, so a process gets few. */
 static bool has_builtins(Reader *reader, V8Heap *heap)
 {
-    Build *build = reader->build;
-    if (!build->builtins && reader->searches++ < MAX_SEARCHES)
-        build->builtins = v8_builtins_new(&reader->home, heap);
-    return build->builtins;
+    V8Share *share = reader->share;
+    if (!share->builtins && reader->searches++ < MAX_SEARCHES)
+        share->builtins = v8_builtins_new(&reader->home, heap);
+    return share->builtins;
 }
 
 static V8Isolate *add_isolate(Reader *reader, uint64_t heap)
 {
-    Build *build = reader->build;
-    V8Isolate *isolate = v8_isolate_new(&reader->home, &build->layout, build->maps, heap);
+    /* It may have given up root since it started. */
+    if (!reader->confirmed)
+        follow_user(reader);
+    V8Share *share = reader->share;
+    V8Isolate *isolate = v8_isolate_new(&reader->home, &reader->build->layout, share->maps, heap);
     if (!v8_heap_check(&isolate->catalog.heap) || !has_builtins(reader, &isolate->catalog.heap) ||
-        !(isolate->builtins = v8_builtins_locate(build->builtins, &reader->home, &isolate->catalog.heap))) {
+        !(isolate->builtins = v8_builtins_locate(share->builtins, &reader->home, &isolate->catalog.heap))) {
         v8_isolate_free(isolate);
         return NULL;
     }
     isolate->catalog.heap.budget = &reader->budget;
-    isolate->sizes = v8_builtins_bytecode_sizes(build->builtins);
+    isolate->sizes = v8_builtins_bytecode_sizes(share->builtins);
     if (reader->isolates->len == MAX_ISOLATES) {
         g_ptr_array_remove_index(reader->isolates, 0);
         reader->generation++;
@@ -172,7 +182,7 @@ V8StackContext v8_enter(Runtime *runtime, const Trace *trace)
                               .isolate = enter_isolate(reader, trace),
                               .unknown = reader->unknown,
                               .wasm = reader->wasm};
-    context.builtins = reader->build->builtins;
+    context.builtins = reader->share->builtins;
     context.blocks = &reader->build->blocks;
     return context;
 }
