@@ -28,11 +28,15 @@ void jit_file_look(JitFile *file)
     file->looked_ns = clock_now_ns(CLOCK_MONOTONIC);
 }
 
-size_t jit_file_read(JitFile *file, void *out, size_t size)
+void jit_file_start_stretch(JitFile *file)
 {
     uint64_t now = clock_now_ns(CLOCK_MONOTONIC);
     file->allowance = MIN(file->allowance + (int64_t)((now - file->allowed_ns) / NS_PER_BYTE), BURST_BYTES);
     file->allowed_ns = now;
+}
+
+size_t jit_file_read(JitFile *file, void *out, size_t size)
+{
     if (file->allowance <= 0)
         return 0;
     size_t count = descriptor_read(file->fd, file->consumed, out, size);

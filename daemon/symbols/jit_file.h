@@ -26,6 +26,8 @@ void jit_file_clear(JitFile *file);
 
 /* Renews `status`. One look serves all the samples that were taken before it. */
 void jit_file_look(JitFile *file);
+/* Tops the allowance up. Reads do not, or a stretch would never end where they are slow. */
+void jit_file_start_stretch(JitFile *file);
 /* Reads on from `consumed`; 0 at the end, or while the allowance is used up. */
 size_t jit_file_read(JitFile *file, void *out, size_t size);
 

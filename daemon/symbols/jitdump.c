@@ -137,6 +137,7 @@ static Step take_record(JitDump *dump, Cursor bytes, uint64_t until_ns)
 static bool catch_up(JitDump *dump, uint64_t time_ns)
 {
     JitFile *file = &dump->file;
+    jit_file_start_stretch(file);
     if (dump->is_broken || (file->consumed == 0 && !read_header(dump)))
         return false;
     if (time_ns < dump->next_ns || dump->torn_size == (uint64_t)file->status.st_size)

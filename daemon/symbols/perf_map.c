@@ -205,6 +205,7 @@ static void take_overlong(PerfMap *map, char *text)
 static bool read_lines(PerfMap *map, uint64_t limit, bool only_new)
 {
     char text[JIT_READ_BYTES + 1];
+    jit_file_start_stretch(&map->file);
     while (map->file.consumed < limit) {
         size_t wanted = MIN(limit - map->file.consumed, JIT_READ_BYTES);
         size_t size = jit_file_read(&map->file, text, wanted);
