@@ -6,6 +6,42 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+/* A process gets a part of what is left of the pool, so the greedy run short long before the modest do. */
+#define POOL_BYTES (128 << 20)
+#define PARTS_FOR_GROWTH 32
+#define PARTS_FOR_FORK 512
+#define SURE_BYTES_FOR_GROWTH (32 << 10)
+#define SURE_BYTES_FOR_FORK (4 << 10)
+
+static size_t part_of_pool(const Maps *maps, size_t parts)
+{
+    return (POOL_BYTES - MIN(maps->pool ? *maps->pool : 0, POOL_BYTES)) / parts;
+}
+
+static bool is_full(const Maps *maps)
+{
+    return maps->mappings->len >= MAPS_LIMIT ||
+           maps->bytes >= MAX(part_of_pool(maps, PARTS_FOR_GROWTH), SURE_BYTES_FOR_GROWTH);
+}
+
+static void charge(Maps *maps, ssize_t bytes)
+{
+    maps->bytes += bytes;
+    if (maps->pool)
+        *maps->pool += bytes;
+}
+
+static ssize_t mapping_bytes(const Mapping *mapping)
+{
+    return sizeof *mapping + g_ref_string_length((char *)mapping->file.path);
+}
+
+static void insert(Maps *maps, guint index, Mapping mapping)
+{
+    charge(maps, mapping_bytes(&mapping));
+    g_array_insert_val(maps->mappings, index, mapping);
+}
+
 static void mapping_clear(gpointer data)
 {
     Mapping *mapping = data;
@@ -30,16 +66,21 @@ void maps_init(Maps *maps)
 
 void maps_clear(Maps *maps)
 {
+    charge(maps, -(ssize_t)maps->bytes);
     g_clear_pointer(&maps->mappings, g_array_unref);
 }
 
-void maps_copy(Maps *maps, const Maps *source)
+bool maps_copy(Maps *maps, const Maps *source)
 {
+    if (source->bytes > MAX(part_of_pool(maps, PARTS_FOR_FORK), SURE_BYTES_FOR_FORK))
+        return false;
     for (guint i = 0; i < source->mappings->len; i++) {
         Mapping copy = mapping_copy(maps_at(source, i));
         copy.valid_from = 0;
         g_array_append_val(maps->mappings, copy);
     }
+    charge(maps, (ssize_t)source->bytes);
+    return true;
 }
 
 /* The index of the first mapping that ends above `address`. */
@@ -83,17 +124,17 @@ static void cut_front(Mapping *mapping, uint64_t start)
 static guint make_room(Maps *maps, uint64_t start, uint64_t end)
 {
     guint index = first_ending_after(maps, start);
-    if (maps->mappings->len < MAPS_LIMIT && holding(maps, index, start) &&
-        maps_at(maps, index)->file.start < start) {
+    if (holding(maps, index, start) && maps_at(maps, index)->file.start < start && !is_full(maps)) {
         Mapping front = mapping_copy(maps_at(maps, index));
         front.file.end = start;
         cut_front(maps_at(maps, index), start);
-        g_array_insert_val(maps->mappings, index, front);
-        index++;
+        insert(maps, index++, front);
     }
     guint after = first_ending_after(maps, end);
     if (holding(maps, after, end))
         cut_front(maps_at(maps, after), end);
+    for (guint i = index; i < after; i++)
+        charge(maps, -mapping_bytes(maps_at(maps, i)));
     g_array_remove_range(maps->mappings, index, after - index);
     return index;
 }
@@ -121,7 +162,7 @@ Mapping *maps_add(Maps *maps, const MappedFile *file)
         return NULL;
     memset(maps->recent, 0, sizeof maps->recent);
     guint index = make_room(maps, file->start, file->end);
-    if (maps->mappings->len >= MAPS_LIMIT)
+    if (is_full(maps))
         return NULL;
     Mapping *previous = index > 0 ? maps_at(maps, index - 1) : NULL;
     if (previous && is_anonymous(file) && is_anonymous(&previous->file) &&
@@ -132,7 +173,7 @@ Mapping *maps_add(Maps *maps, const MappedFile *file)
     }
     Mapping mapping = {.file = *file, .kind = is_anonymous(file) ? MAPPING_GENERATED : MAPPING_UNOPENED};
     mapping.file.path = g_ref_string_new_intern(file->path);
-    g_array_insert_val(maps->mappings, index, mapping);
+    insert(maps, index, mapping);
     return maps_at(maps, index);
 }
 
@@ -171,7 +212,7 @@ void mapping_open(Mapping *mapping, BinaryCache *binaries, Target *target)
         mapping->kind = MAPPING_BINARY;
         return;
     }
-    int fd = target_open_mapped(target, file, NULL);
+    int fd = binary_cache_has_room(binaries, target) ? target_open_mapped(target, file, NULL) : -1;
     mapping->kind = fd >= 0 || is_shared_memory(file->path) ? MAPPING_GENERATED : MAPPING_GONE;
     if (fd >= 0)
         close(fd);

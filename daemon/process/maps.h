@@ -7,7 +7,7 @@ typedef enum {
     MAPPING_UNOPENED,  /* a file that no sample has called for yet */
     MAPPING_BINARY,    /* an ELF file */
     MAPPING_GENERATED, /* anonymous memory, or a file that is not ELF */
-    MAPPING_GONE,      /* a file that could not be opened */
+    MAPPING_GONE,      /* a file that could not, or may not, be opened */
 } MappingKind;
 
 typedef struct {
@@ -25,12 +25,15 @@ typedef struct {
     GArray *mappings;   /* sorted and disjoint */
     Mapping *recent[3]; /* stacks go back and forth between few, such as a runtime and its JIT code */
     bool needs_changed; /* the set of needed mappings */
+    size_t bytes;
+    size_t *pool; /* the bytes of all processes' mappings; may be NULL. Set it while there are none. */
 } Maps;
 
 void maps_init(Maps *maps);
 void maps_clear(Maps *maps);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Maps, maps_clear)
-void maps_copy(Maps *maps, const Maps *source);
+/* Copies nothing, and returns false, if that would take too much of the pool. */
+bool maps_copy(Maps *maps, const Maps *source);
 
 /* Returns the new mapping, valid until the next change; NULL if it is known already, or past the limit. */
 Mapping *maps_add(Maps *maps, const MappedFile *file);

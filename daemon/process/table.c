@@ -17,6 +17,7 @@
 struct ProcessTable {
     GHashTable *processes;
     GStrv labels;
+    size_t maps_pool;
     bool missed_events;
     void (*on_drop)(void *context, Process *process);
     void *context;
@@ -64,12 +65,13 @@ static void drop(ProcessTable *table, Process *process)
     g_free(process);
 }
 
-static Process *process_new(pid_t pid)
+static Process *process_new(ProcessTable *table, pid_t pid)
 {
     Process *process = g_new0(Process, 1);
     process->pid = pid;
     process->target = target_new(pid);
     maps_init(&process->maps);
+    process->maps.pool = &table->maps_pool;
     return process;
 }
 
@@ -159,7 +161,7 @@ static Process *parent_of(ProcessTable *table, const Process *process)
 
 static Process *adopt(ProcessTable *table, pid_t pid, unsigned generations)
 {
-    Process *process = process_new(pid);
+    Process *process = process_new(table, pid);
     Stat stat = {0};
     /* Most are adopted as somebody's ancestor, and are not worth a descriptor. */
     g_autoptr(Target) glance = target_new(pid);
@@ -202,7 +204,7 @@ static int64_t wall_time_of(const ProcessEvent *event)
 
 static Process *apply_fork(ProcessTable *table, const ProcessEvent *event)
 {
-    Process *child = process_new(event->pid);
+    Process *child = process_new(table, event->pid);
     child->parent = event->parent;
     child->started_ns = child->program_started_ns = wall_time_of(event);
     const Process *parent = event->parent > 0 ? process_table_get(table, event->parent) : NULL;
@@ -211,8 +213,7 @@ static Process *apply_fork(ProcessTable *table, const ProcessEvent *event)
         child->executable = parent->executable ? g_ref_string_acquire(parent->executable) : NULL;
         child->recorded = parent->recorded;
         child->recorded_after_exec = parent->recorded_after_exec;
-        child->maps_are_whole = parent->maps_are_whole;
-        maps_copy(&child->maps, &parent->maps);
+        child->maps_are_whole = maps_copy(&child->maps, &parent->maps) && parent->maps_are_whole;
     }
     return enter(table, child);
 }
@@ -220,7 +221,7 @@ static Process *apply_fork(ProcessTable *table, const ProcessEvent *event)
 static Process *apply_exec(ProcessTable *table, const ProcessEvent *event)
 {
     const Process *before = process_table_get(table, event->pid);
-    Process *after = process_new(event->pid);
+    Process *after = process_new(table, event->pid);
     after->parent = before->parent;
     after->started_ns = before->started_ns;
     after->program_started_ns = wall_time_of(event);

@@ -253,6 +253,11 @@ uid_t target_user(Target *target)
     return target->user.uid;
 }
 
+uid_t target_last_user(Target *target)
+{
+    return target->own_pid ? target->user.uid : target_user(target);
+}
+
 static int root_of(Target *target)
 {
     int root = find_in_proc(target, "root", O_DIRECTORY);

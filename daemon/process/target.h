@@ -20,8 +20,10 @@ void target_retire(Target *target);
 pid_t target_pid(const Target *target);
 /* The PID by which the process knows itself; 0 if it went before anybody asked. */
 pid_t target_own_pid(Target *target);
-/* The user that it runs as now, or ran as at the last look. */
+/* The user that it runs as now, or, if it has gone, ran as at the last look. */
 uid_t target_user(Target *target);
+/* Looks only if there has been no look yet. */
+uid_t target_last_user(Target *target);
 #define TARGET_NO_USER ((uid_t)-1) /* it went before anybody asked */
 
 const Memory *target_memory(Target *target);

@@ -116,8 +116,8 @@ Subject *pipeline_open(Pipeline *pipeline, Process *process)
 static void inherit_names(Pipeline *pipeline, Process *child, uint64_t forked_ns)
 {
     Process *parent = process_table_find(pipeline->processes, child->parent);
-    for (guint i = 0; parent && !child->watcher && i < child->maps.mappings->len; i++)
-        if (maps_at(&child->maps, i)->kind == MAPPING_GENERATED)
+    for (guint i = 0; parent && !child->watcher && i < parent->maps.mappings->len; i++)
+        if (maps_at(&parent->maps, i)->kind == MAPPING_GENERATED)
             subject_new(&pipeline->world, child, subject_of(pipeline, parent), forked_ns);
 }
 

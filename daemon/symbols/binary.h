@@ -17,6 +17,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(BinaryCache, binary_cache_free)
 /* A new reference to the mapped file, or NULL if it cannot be opened or is not ELF. Reads headers only,
  * and nothing at all for a file that is known and unchanged. */
 Binary *binary_cache_open(BinaryCache *cache, Target *target, const MappedFile *file);
+/* False if this process or its user has had so much opened that further files are refused. */
+bool binary_cache_has_room(BinaryCache *cache, Target *target);
 /* Closes files that nobody references, so that their disks can be unmounted, and bounds what is kept of
  * them. Called about once a second. */
 void binary_cache_trim(BinaryCache *cache);

@@ -7,6 +7,12 @@
 /* What is kept of files that no process runs, for programs that are started again and again. */
 #define MAX_IDLE_BINARIES 256
 #define MAX_IDLE_INDEX_BYTES (3 << 20)
+#define MAX_IDLE_FILE_BYTES (64 << 10)
+
+/* An open file counts against the process that had it opened, and against that user unless it is root. */
+#define MAX_BYTES_PER_PROCESS (32 << 20)
+#define MAX_BYTES_PER_USER (128 << 20)
+#define BYTES_PER_FILE 4096 /* beside its headers and its path */
 
 #define MAX_INDEX_BYTES (128 << 20)
 #define VDSO_PATH "[vdso]"
@@ -15,6 +21,7 @@ struct BinaryCache {
     FrameTable *frames;
     GPtrArray *binaries; /* owns them all, superseded ones too */
     GHashTable *by_file; /* a binary's status, by device and inode -> the binary */
+    GHashTable *bytes_by_pid, *bytes_by_user;
     Binary *vdso;
     uint32_t last_id;
     uint64_t trims;
@@ -37,6 +44,8 @@ BinaryCache *binary_cache_new(FrameTable *frames)
     cache->frames = frames;
     cache->binaries = g_ptr_array_new_with_free_func((GDestroyNotify)binary_free);
     cache->by_file = g_hash_table_new(file_hash, file_equal);
+    cache->bytes_by_pid = g_hash_table_new(NULL, NULL);
+    cache->bytes_by_user = g_hash_table_new(NULL, NULL);
     return cache;
 }
 
@@ -45,9 +54,53 @@ void binary_cache_free(BinaryCache *cache)
     if (!cache)
         return;
     g_hash_table_unref(cache->by_file);
+    g_hash_table_unref(cache->bytes_by_pid);
+    g_hash_table_unref(cache->bytes_by_user);
     g_ptr_array_unref(cache->binaries);
     binary_free(cache->vdso);
     g_free(cache);
+}
+
+static ssize_t file_bytes(const Binary *binary)
+{
+    const ElfFile *file = binary->file;
+    return BYTES_PER_FILE + strlen(binary->path) + file->segment_count * sizeof *file->segments +
+           file->section_count * sizeof *file->sections + file->section_names_size;
+}
+
+static size_t balance_of(GHashTable *accounts, uint32_t id)
+{
+    return GPOINTER_TO_SIZE(g_hash_table_lookup(accounts, GUINT_TO_POINTER(id)));
+}
+
+static void book(GHashTable *accounts, uint32_t id, ssize_t bytes)
+{
+    size_t balance = balance_of(accounts, id) + bytes;
+    if (balance)
+        g_hash_table_insert(accounts, GUINT_TO_POINTER(id), GSIZE_TO_POINTER(balance));
+    else
+        g_hash_table_remove(accounts, GUINT_TO_POINTER(id));
+}
+
+static void charge(BinaryCache *cache, const Binary *binary, ssize_t bytes)
+{
+    book(cache->bytes_by_pid, binary->opener_pid, bytes);
+    book(cache->bytes_by_user, binary->opener_user, bytes);
+}
+
+static Binary *note_opening(BinaryCache *cache, Binary *binary, Target *target)
+{
+    binary->opener_pid = target_pid(target);
+    binary->opener_user = target_last_user(target);
+    charge(cache, binary, file_bytes(binary));
+    return binary;
+}
+
+bool binary_cache_has_room(BinaryCache *cache, Target *target)
+{
+    uid_t user = target_last_user(target);
+    return balance_of(cache->bytes_by_pid, target_pid(target)) < MAX_BYTES_PER_PROCESS &&
+           (user == 0 || balance_of(cache->bytes_by_user, user) < MAX_BYTES_PER_USER);
 }
 
 /* Every 64-bit process has the same vDSO as the daemon. Its section headers come last. */
@@ -108,17 +161,21 @@ static Binary *open_file(BinaryCache *cache, Target *target, const MappedFile *f
     if (fd < 0 || fstat(fd, &status) < 0)
         return NULL;
     Binary *known = g_hash_table_lookup(cache->by_file, &status);
-    if (known && !known->overwritten && file_is_unchanged(&known->status, &status)) {
-        if (known->file->fd < 0)
-            known->file->fd = g_steal_fd(&fd);
+    bool is_unchanged = known && !known->overwritten && file_is_unchanged(&known->status, &status);
+    if (is_unchanged && known->file->fd >= 0)
         return known;
-    }
     /* Only a build ID can show that the changed times came with no change of code. */
     if (known && known->build_id && binary_is_intact(known))
         return known;
 
+    if (!binary_cache_has_room(cache, target))
+        return NULL;
+    if (is_unchanged) {
+        known->file->fd = g_steal_fd(&fd);
+        return note_opening(cache, known, target);
+    }
     ElfFile *elf = elf_file_new(g_steal_fd(&fd));
-    return elf ? add_binary(cache, elf, &status, file->path) : NULL;
+    return elf ? note_opening(cache, add_binary(cache, elf, &status, file->path), target) : NULL;
 }
 
 Binary *binary_cache_open(BinaryCache *cache, Target *target, const MappedFile *file)
@@ -175,11 +232,13 @@ void binary_cache_trim(BinaryCache *cache)
         /* A program that is run over and over stays open, and is found even if it exits before we look. */
         if (binary->last_used == cache->trims)
             continue;
-        bool may_return = !is_deleted(binary);
+        bool is_worth_keeping = !is_deleted(binary) && file_bytes(binary) <= MAX_IDLE_FILE_BYTES;
+        if (binary->file->fd >= 0)
+            charge(cache, binary, -file_bytes(binary));
         binary_close(binary);
         bool is_current = g_hash_table_lookup(cache->by_file, &binary->status) == binary;
         size_t bytes = binary_index_bytes(binary);
-        if (is_current && may_return && idle_count < MAX_IDLE_BINARIES &&
+        if (is_current && is_worth_keeping && idle_count < MAX_IDLE_BINARIES &&
             idle_bytes + bytes <= MAX_IDLE_INDEX_BYTES) {
             idle_count++;
             idle_bytes += bytes;

@@ -12,6 +12,8 @@ struct Binary {
     uint32_t id;
     uint32_t references;
     uint64_t last_used; /* the cache's count of trims when it was last referenced */
+    pid_t opener_pid;   /* whom the cache charges while the file is open */
+    uid_t opener_user;
     char *path, *name;
     char *build_id;
     struct stat status; /* when its contents were last known to be these */

@@ -339,6 +339,59 @@ TEST(an_idle_binary_that_has_been_deleted_is_forgotten)
     assert_true(is_freed);
 }
 
+/* Opens new files, with a quarter of a MiB of section headers each, until one is refused. */
+static unsigned open_until_refused(World *world, Target *target, GPtrArray *opened)
+{
+    enum {
+        SECTIONS = 4096,
+        MOST = 200
+    };
+    const Elf64_Ehdr header = {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB},
+                               .e_shoff = sizeof header,
+                               .e_shnum = SECTIONS};
+    for (unsigned count = 0; count < MOST; count++) {
+        g_autofree char *path = g_strdup_printf("%s/%u", world->box->path, opened->len);
+        AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT, 0644);
+        struct stat status;
+        assert_int_equal(write(fd, &header, sizeof header), sizeof header);
+        assert_int_equal(ftruncate(fd, sizeof header + SECTIONS * sizeof(Elf64_Shdr)), 0);
+        assert_int_equal(fstat(fd, &status), 0);
+        MappedFile file = {.device = status.st_dev, .inode = status.st_ino, .path = path};
+        Binary *binary = binary_cache_open(world->cache, target, &file);
+        if (!binary)
+            return count;
+        g_ptr_array_add(opened, binary);
+    }
+    return MOST;
+}
+
+/* All such have the same, unknown, user. */
+static Target *departed_process(pid_t pid)
+{
+    Target *target = target_new(pid);
+    target_retire(target);
+    return target;
+}
+
+TEST(a_process_and_a_user_can_have_only_so_much_opened)
+{
+    World *world = *state;
+    g_autoptr(GPtrArray) opened = g_ptr_array_new_with_free_func((GDestroyNotify)binary_unref);
+    for (pid_t pid = 2; pid < 6; pid++) {
+        g_autoptr(Target) greedy = departed_process(pid);
+        assert_in_range(open_until_refused(world, greedy, opened), 110, 128);
+    }
+    g_autoptr(Target) sibling = departed_process(6);
+    assert_int_equal(open_until_refused(world, sibling, opened), 0);
+    sandbox_run(world->box, "gcc -O1 p.c -o p");
+    assert_non_null(open_binary(world, "p"));
+
+    g_ptr_array_set_size(opened, 0);
+    binary_cache_trim(world->cache);
+    binary_cache_trim(world->cache);
+    assert_in_range(open_until_refused(world, sibling, opened), 110, 128);
+}
+
 TEST(what_is_not_elf_is_refused)
 {
     assert_null(open_binary(*state, "p.c"));
@@ -399,6 +452,7 @@ int main(void)
         CASE(a_file_overwritten_in_place_is_another_binary),
         CASE(an_idle_binary_is_closed_but_remembered),
         CASE(an_idle_binary_that_has_been_deleted_is_forgotten),
+        CASE(a_process_and_a_user_can_have_only_so_much_opened),
         CASE(what_is_not_elf_is_refused),
         CASE(symbols_read_as_their_functions_do),
         CASE(an_endless_name_is_cut),

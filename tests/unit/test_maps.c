@@ -1,4 +1,4 @@
-#include "daemon/process/maps.h"
+#include "daemon/process/table.h"
 #include "tests/support/unit.h"
 
 #include <sys/sysmacros.h>
@@ -80,6 +80,60 @@ TEST(cutting_one_mapping_into_pieces_keeps_to_the_limit)
     assert_true(maps.mappings->len <= MAPS_LIMIT);
 }
 
+/* No real process has such a PID. */
+#define FIRST_PID (1 << 23)
+
+static Process *apply(ProcessTable *table, ProcessEvent event)
+{
+    Mapping *mapping;
+    return process_table_apply(table, &event, &mapping);
+}
+
+static Process *start_with_mappings(ProcessTable *table, pid_t pid, uint64_t count, const char *path)
+{
+    Process *process = apply(table, (ProcessEvent){.kind = PROCESS_EXECED, .pid = pid});
+    for (uint64_t i = 0; i < count; i++) {
+        MappedFile file = {.start = i * PAGE, .end = (i + 1) * PAGE, .inode = i + 1, .path = path};
+        apply(table, (ProcessEvent){.kind = PROCESS_MAPPED, .pid = pid, .file = file});
+    }
+    return process;
+}
+
+static Process *fork_of(ProcessTable *table, const Process *parent, pid_t pid)
+{
+    return apply(table, (ProcessEvent){.kind = PROCESS_FORKED, .pid = pid, .parent = parent->pid});
+}
+
+TEST(a_storm_of_large_forks_is_left_to_proc_and_small_ones_still_inherit)
+{
+    g_autoptr(ProcessTable) table = process_table_new(NULL, NULL);
+    const Process *large = start_with_mappings(table, FIRST_PID, 1500, "/lib");
+    const Process *small = start_with_mappings(table, FIRST_PID + 1, 200, "/lib");
+    size_t copied = 0;
+    for (pid_t pid = FIRST_PID + 2; pid < FIRST_PID + 5000; pid++) {
+        const Process *child = fork_of(table, large, pid);
+        assert_int_equal(child->maps.mappings->len, child->maps_are_whole ? 1500 : 0);
+        copied += child->maps.mappings->len;
+    }
+    assert_in_range(copied * sizeof(Mapping), 1, 64 << 20);
+    assert_int_equal(fork_of(table, small, FIRST_PID + 5000)->maps.mappings->len, 200);
+
+    for (pid_t pid = FIRST_PID + 2; pid < FIRST_PID + 5000; pid++)
+        apply(table, (ProcessEvent){.kind = PROCESS_EXECED, .pid = pid});
+    assert_true(fork_of(table, large, FIRST_PID + 5001)->maps_are_whole);
+}
+
+TEST(processes_with_many_long_mappings_leave_room_for_a_modest_one)
+{
+    g_autoptr(ProcessTable) table = process_table_new(NULL, NULL);
+    g_autofree char *path = g_strnfill(4000, 'x');
+    size_t kept = 0;
+    for (pid_t pid = FIRST_PID; pid < FIRST_PID + 100; pid++)
+        kept += start_with_mappings(table, pid, 1000, path)->maps.mappings->len;
+    assert_in_range(kept * strlen(path), 1, 128 << 20);
+    assert_int_equal(start_with_mappings(table, FIRST_PID + 100, 1000, "/lib")->maps.mappings->len, 1000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -87,6 +141,8 @@ int main(void)
         cmocka_unit_test(only_executable_lines_of_proc_maps_count_and_paths_keep_their_spaces),
         cmocka_unit_test(mappings_past_the_limit_are_left_out),
         cmocka_unit_test(cutting_one_mapping_into_pieces_keeps_to_the_limit),
+        cmocka_unit_test(a_storm_of_large_forks_is_left_to_proc_and_small_ones_still_inherit),
+        cmocka_unit_test(processes_with_many_long_mappings_leave_room_for_a_modest_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
