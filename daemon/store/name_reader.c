@@ -1,20 +1,36 @@
 #include "daemon/store/name.h"
 
+/* Not a GBytes: before GLib 2.76, the memory of those is never given back, and a query makes very many. */
+typedef struct {
+    size_t size;
+    uint8_t bytes[];
+} Body;
+
 struct NameReader {
     Db *db;
-    GHashTable *bodies; /* id to GBytes */
+    GHashTable *bodies; /* id to Body */
     GHashTable *labels; /* id of a program to an array of strings in its body */
 };
+
+static const Body *keep_body(NameReader *reader, NameId id, const void *bytes, size_t size)
+{
+    Body *body = g_malloc(sizeof *body + size);
+    body->size = size;
+    if (size)
+        memcpy(body->bytes, bytes, size);
+    g_hash_table_insert(reader->bodies, GUINT_TO_POINTER(id), body);
+    return body;
+}
 
 NameReader *name_reader_new(const Names *names, Db *snapshot)
 {
     NameReader *reader = g_new(NameReader, 1);
     reader->db = snapshot;
-    reader->bodies = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_bytes_unref);
+    reader->bodies = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     reader->labels = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     for (guint i = 0; i < names_unsaved(names)->len; i++) {
         const Name *name = names_unsaved(names)->pdata[i];
-        g_hash_table_insert(reader->bodies, GUINT_TO_POINTER(name->id), g_bytes_new(name->body, name->size));
+        keep_body(reader, name->id, name->body, name->size);
     }
     return reader;
 }
@@ -31,14 +47,13 @@ void name_reader_free(NameReader *reader)
 /* What follows the kind. The cursor has failed if there is no such name of that kind. */
 static Cursor open_body(NameReader *reader, NameId id, NameKind kind)
 {
-    GBytes *body = g_hash_table_lookup(reader->bodies, GUINT_TO_POINTER(id));
+    const Body *body = g_hash_table_lookup(reader->bodies, GUINT_TO_POINTER(id));
     if (!body) {
         g_autoptr(Rows) rows = db_select(reader->db, "SELECT body FROM name WHERE id = ?", BIND(id));
         const void *bytes = db_next(reader->db, rows) ? sqlite3_column_blob(rows, 0) : NULL;
-        body = g_bytes_new(bytes, bytes ? sqlite3_column_bytes(rows, 0) : 0);
-        g_hash_table_insert(reader->bodies, GUINT_TO_POINTER(id), body);
+        body = keep_body(reader, id, bytes, bytes ? sqlite3_column_bytes(rows, 0) : 0);
     }
-    Cursor in = cursor_over(g_bytes_get_data(body, NULL), g_bytes_get_size(body));
+    Cursor in = cursor_over(body->bytes, body->size);
     if (cursor_uleb(&in) != kind)
         in.failed = true;
     return in;
