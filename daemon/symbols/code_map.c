@@ -4,6 +4,7 @@
 
 /* Sorted pieces in sorted leaves: under half the memory of a GTree, and no pointers to chase. */
 #define LEAF_PIECES 64
+#define JOINED_PIECES (LEAF_PIECES / 4 * 3)
 #define MAX_LEAVES (2 * CODE_MAP_MAX_PIECES / LEAF_PIECES)
 #define KEPT_PIECES (CODE_MAP_MAX_PIECES / 4 * 3)
 #define REGION_BITS 27
@@ -91,6 +92,11 @@ void code_map_clear(CodeMap *map)
 size_t code_map_count(const CodeMap *map)
 {
     return map->count;
+}
+
+size_t code_map_bytes(const CodeMap *map)
+{
+    return map->leaves->len * (sizeof(Leaf) + LEAF_PIECES * sizeof(CodePiece));
 }
 
 uint32_t code_name_hash(const char *name, size_t length)
@@ -182,6 +188,20 @@ static void insert(CodeMap *map, const CodePiece *piece)
         split(map, place.leaf, position == LEAF_PIECES - 1 ? position : LEAF_PIECES / 2);
 }
 
+/* Without this, a JIT that reuses its addresses would leave ever more leaves, with ever fewer pieces. */
+static void join_if_sparse(CodeMap *map, size_t index)
+{
+    if (index + 1 >= map->leaves->len)
+        return;
+    Leaf *leaf = leaf_at(map, index), *next = leaf + 1;
+    if (leaf->count + next->count > JOINED_PIECES)
+        return;
+    memcpy(leaf->pieces + leaf->count, next->pieces, next->count * sizeof *next->pieces);
+    leaf->count += next->count;
+    next->count = 0;
+    g_array_remove_index(map->leaves, index + 1);
+}
+
 static void remove_at(CodeMap *map, Place place)
 {
     Leaf *leaf = leaf_at(map, place.leaf);
@@ -193,6 +213,9 @@ static void remove_at(CodeMap *map, Place place)
         g_array_remove_index(map->leaves, place.leaf);
     else
         leaf->start = leaf->pieces[0].start;
+    join_if_sparse(map, place.leaf);
+    if (place.leaf > 0)
+        join_if_sparse(map, place.leaf - 1);
 }
 
 static int compare_births(gconstpointer left, gconstpointer right)

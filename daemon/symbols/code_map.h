@@ -41,3 +41,4 @@ CodePiece *code_map_find(CodeMap *map, uint64_t address);
 /* Whether anything is, or was, in the range. */
 bool code_map_overlaps(CodeMap *map, uint64_t start, uint64_t size);
 size_t code_map_count(const CodeMap *map);
+size_t code_map_bytes(const CodeMap *map);

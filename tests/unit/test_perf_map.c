@@ -289,6 +289,16 @@ TEST(random_pieces_end_those_that_they_meet)
     assert_in_range(code_map_count(map), 1, SPACE / 4);
 }
 
+TEST(a_map_s_memory_follows_its_pieces_when_large_ones_replace_small)
+{
+    g_autoptr(CodeMap) map = code_map_new();
+    for (uint32_t size = 1; size <= 16; size *= 16)
+        for (uint64_t start = 0; start < 16000; start += size)
+            code_map_add(map, (CodePiece){.start = start, .size = size});
+    assert_int_equal(code_map_count(map), 1000);
+    assert_in_range(code_map_bytes(map), 1, 3 * 1000 * sizeof(CodePiece));
+}
+
 TEST(a_map_full_of_bytecode_keeps_the_code_near_samples)
 {
     World *world = *state;
@@ -339,6 +349,7 @@ int main(void)
         CASE(holes_and_endless_lines_are_passed_over),
         CASE(a_huge_backlog_gives_its_latest_lines_at_once_and_the_rest_in_time),
         CASE(random_pieces_end_those_that_they_meet),
+        CASE(a_map_s_memory_follows_its_pieces_when_large_ones_replace_small),
         CASE(a_map_full_of_bytecode_keeps_the_code_near_samples),
         CASE(a_full_map_keeps_the_newest_and_the_sampled),
     };
