@@ -56,6 +56,24 @@ def test_each_sample_is_named_from_the_image_that_ran_it(recorder, tmp_path):
     assert node.share(r";after \(") > 0.5 and node.share(r";(da)?sh\+0x") == 0
 
 
+def test_a_fork_with_too_many_mappings_to_inherit_is_named(recorder, tmp_path):
+    program = compile_c(BURN + """
+        #include <sys/mman.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        int main(void) {
+            char *pages = mmap(0, 6000 * 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            for (int i = 0; i < 6000; i += 2) {
+                mprotect(pages + i * 4096, 4096, PROT_READ | PROT_EXEC);
+                if (i % 200 == 0) usleep(1000);
+            }
+            if (fork() == 0) in_child(0.5);
+            wait(0);
+        }""", tmp_path / "p", "-DNAME=in_child")
+    stacks = recorder.record(program)
+    assert stacks.share(";main;in_child($|;)") > 0.8, stacks
+
+
 def test_programs_that_run_for_50_ms_are_named_whole(daemon, tmp_path):
     program = burner(tmp_path, "brief")
     run("sh", "-c", 'for i in $(seq 40); do cp "$0" "$0$i"; "$0$i" 0.05; rm "$0$i"; done', program)
