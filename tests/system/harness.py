@@ -235,10 +235,19 @@ class Truth:
 
     def record(self, daemon, *command, seconds=TRUTH_SECONDS, **options):
         """Record `command SECONDS`; again and for longer if a loaded machine gave it too little CPU."""
-        stacks = daemon.record(*command, seconds, **options)
-        wanted = seconds * options.get("hz", RECORD_HZ)
-        if 0 < stacks.total < wanted * 0.6:
-            stacks = daemon.record(*command, min(DEADLINE, seconds * wanted // stacks.total + 1), **options)
+        return self._until_enough(lambda length: daemon.record(*command, length, **options), seconds,
+                                  options.get("hz", RECORD_HZ))
+
+    def record_pid(self, daemon, pid):
+        """Likewise, for a process that is running."""
+        return self._until_enough(lambda length: daemon.record_pid(pid, length), TRUTH_SECONDS, RECORD_HZ)
+
+    @staticmethod
+    def _until_enough(record, seconds, hz):
+        """The load may have grown again by the next try."""
+        wanted = seconds * hz
+        while (stacks := record(seconds)).total < wanted * 0.6 and seconds < DEADLINE:
+            seconds = min(DEADLINE, seconds * wanted // max(stacks.total, 1) + 1)
         return stacks
 
     def check(self, stacks, max_wrong, min_named=95, min_tiny=0):

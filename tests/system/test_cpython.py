@@ -5,8 +5,7 @@ import struct
 from pathlib import Path
 
 import pytest
-from harness import (DEADLINE, RECORD_HZ, ROOT, TRUTH_SECONDS, Truth, compile_c, let_burn, need, run, runtime,
-                     wait_for)
+from harness import ROOT, Truth, compile_c, let_burn, need, run, runtime, wait_for
 
 SHAPES = ROOT / "tests/system/python/shapes.py"
 SYSTEM = Path("/usr/bin/python3")
@@ -80,10 +79,7 @@ def test_stacks_are_true_in_a_process_that_was_there_first(version, start_daemon
     process = spawn(python(version), truth.source, 600)
     let_burn(process.pid, 0.2)
     daemon = start_daemon("--register", "none")
-    stacks = daemon.record_pid(process.pid, TRUTH_SECONDS)
-    if stacks.total < 0.6 * TRUTH_SECONDS * RECORD_HZ:  # a loaded machine
-        longer = TRUTH_SECONDS**2 * RECORD_HZ // stacks.total + 1
-        stacks = daemon.record_pid(process.pid, min(DEADLINE, longer))
+    stacks = truth.record_pid(daemon, process.pid)
     # Functions that only call others do run for up to 0.1% of the time, which the score counts as wrong. So
     # the rate may pass 0.2% by three standard errors; missing and false callers get no such margin.
     score = truth.check(stacks, max_wrong=0.2 + 300 * (0.002 / stacks.total)**0.5, min_named=90, min_tiny=20)

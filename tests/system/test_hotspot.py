@@ -4,7 +4,7 @@ import re
 import shutil
 
 import pytest
-from harness import DEADLINE, RECORD_HZ, ROOT, TRUTH_SECONDS, Truth, compile_c, let_burn, need, run, runtime
+from harness import ROOT, Truth, compile_c, let_burn, need, run, runtime
 
 SOURCES = ROOT / "tests/system/java"
 MILLISECONDS = 200  # of CPU time for each shape
@@ -91,10 +91,7 @@ def test_stacks_are_true_in_a_process_that_was_there_first(version, mode, truth,
     process = spawn(java(version), *MODES[mode], "-cp", build(truth.source), "Main", 600)
     let_burn(process.pid, 0.3 if mode == "interpreter" else 1.5)
     daemon = start_daemon("--register", "none")
-    seconds = TRUTH_SECONDS
-    stacks = daemon.record_pid(process.pid, seconds)
-    if stacks.total < 0.6 * seconds * RECORD_HZ:  # a loaded machine
-        stacks = daemon.record_pid(process.pid, min(DEADLINE, seconds**2 * RECORD_HZ // stacks.total + 1))
+    stacks = truth.record_pid(daemon, process.pid)
     # The rate may pass 0.5% by three standard errors; missing and false callers get no such margin.
     score = truth.check(stacks, max_wrong=0.5 + 300 * (0.005 / stacks.total)**0.5, min_named=90,
                         min_tiny=20 if mode == "interpreter" else 0)

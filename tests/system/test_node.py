@@ -218,7 +218,7 @@ def test_stacks_are_whole_across_every_way_out_of_javascript(recorder, tmp_path,
         "viaRuntime": r"Builtin_JsonStringify.*;toJSON [^;]*;spin ",
         "viaAddon": r"sort_in_addon;.*(qsort|libc).*;compare_in_addon;"
                     r"napi_call_function;.*calledFromAddon [^;]*;spin ",
-        "viaKernel": r"readSync .*node::fs::Read;.*_\[k\]",
+        "viaKernel": r"readSync [^;]*;.*(node::fs::Read|libnode\.so[^;]*);.*_\[k\]",  # Debian strips it
         "viaWasm": r"\[wasm\]($|;(\[wasm\];)?calledFromWasm [^;]*;spin )",
         "viaCollector": r"v8::.*(GC|Garbage)",
     }

@@ -57,6 +57,8 @@ def test_v8_stacks_are_true_through_its_call_and_return_builtins(tmp_path, node,
     stacks = step_through("--guess", program, *PERF_FLAGS, *flags, PROGRAMS / "calls.js", warm_up,
                           cwd=tmp_path)
     tops = " ".join({stack[0] for stack in stacks})
-    assert re.search(r"\bcallee\b", tops) and "CallVarargs" in tops
+    assert re.search(r"\bcallee\b", tops), tops
+    # In a stripped build, the builtins that compiled code calls have no names, even in the perf map.
+    assert "CallVarargs" in tops or tier != "ignition" and ("?", "calls") in {stack[:2] for stack in stacks}
     if tier == "ignition":
         assert all(name in tops for name in ("CallFunction", "PushArgsThenCall", "Construct", "Return"))

@@ -100,7 +100,8 @@ def test_time_in_libc_under_javascript_has_the_whole_stack(recorder, tmp_path):
         function search() { return haystack.indexOf(1); }
         while (process.cpuUsage().user < 1e6) search();""")
     stacks = recorder.record(need("node"), *INTERPRETER_ONLY, script, options=NO_INTROSPECT, cwd=tmp_path)
-    in_libc = stacks.where(r"IndexOfNumber[^;]*;[^;]*(memchr|libc\.so)[^;]*$")
+    # Debian's build has no symbol for that function.
+    in_libc = stacks.where(r"(IndexOfNumber|libnode\.so)[^;]*;[^;]*(memchr|libc\.so)[^;]*$")
     assert in_libc.total > 0.3 * stacks.total
     assert in_libc.share(r"^[^;]*;_start;.*;search \(") == 1
 
