@@ -19,6 +19,7 @@ struct process_key {
 
 /* A process without one of these has every sample deferred, which is how the daemon hears of it. */
 struct process_description {
+    __u64 serial;  /* well mixed, and never the same twice */
     __u32 streams; /* a bit for each stream that wants its stacks */
     __u32 version;
     __s32 perf_map;  /* the daemon's descriptor of it, or -1 */

@@ -54,6 +54,7 @@ struct task_struct {
     struct pid *thread_pid;
     __u64 start_time;
     __u64 self_exec_id;
+    char comm[16];
     struct files_struct *files;
     struct uprobe_task *utask;
     struct thread_struct thread;

@@ -71,6 +71,19 @@ WALK_INLINE void take_object(struct walk *w, const struct probe_order *order, st
     walk_read(w, *address, hit->object, sizeof hit->object);
 }
 
+/* No other runtime has probes. */
+WALK_FUNCTION(take_probed_turn)
+{
+    return walk_one_frame(w, WALK_RUNTIME_V8);
+}
+
+WALK_FUNCTION(walk_probed_stack)
+{
+    WALK_RUN(take_probed_turn, w);
+    finish_walk(w, WALK_RUNTIME_V8);
+    return 0;
+}
+
 WALK_INLINE void take_event(struct workspace *s, struct task_struct *task, struct probe_meter *meter)
 {
     struct walk *w = &s->walk;
@@ -91,9 +104,9 @@ WALK_INLINE void take_event(struct workspace *s, struct task_struct *task, struc
             w->at.pc = w->top.r[meter->order.where % WALK_REGISTERS];
             w->at.exact = 0;
         }
-        walk_user_stack(w);
+        walk_probed_stack(w);
     }
-    end_walk(s, task);
+    end_walk(s);
 }
 
 __attribute__((noinline)) int begin_event(struct workspace *s);

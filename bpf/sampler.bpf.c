@@ -2,6 +2,7 @@
  * rules at hand reach. */
 #include "bpf/probe_trap_x86_64.h"
 #include "bpf/send.h"
+#include "bpf/shortcuts.h"
 #include "bpf/task.h"
 #include "bpf/x86_64.h"
 
@@ -25,17 +26,20 @@ struct {
 /* How much to copy of a stack whose end is unknown, such as a coroutine's. */
 #define UNKNOWN_STACK_COPY (32 * 1024)
 #define LARGEST_STACK (64 * 1024 * 1024)
-#define PAGE_SIZE 4096
 
 /* The main thread's stack ends at its arguments. Any other's ends below its thread-local storage. */
-WALK_INLINE void plan_stack_copy(struct workspace *s, struct task_struct *task)
+WALK_INLINE void find_stack_end(struct walk *w)
+{
+    __u64 size = bpf_get_current_task_btf()->mm->start_stack - w->at.sp;
+    if (w->thread_pointer - w->at.sp < size)
+        size = w->thread_pointer - w->at.sp;
+    w->stack_end = size > LARGEST_STACK ? 0 : w->at.sp + size;
+}
+
+WALK_INLINE void plan_stack_copy(struct workspace *s)
 {
     __u64 start = (s->walk.at.sp - WALK_RED_ZONE) & ~(__u64)(STACK_CHUNK - 1);
-    __u64 size = task->mm->start_stack - start;
-    if (s->walk.thread_pointer - start < size)
-        size = s->walk.thread_pointer - start;
-    if (size > LARGEST_STACK)
-        size = UNKNOWN_STACK_COPY;
+    __u64 size = s->walk.stack_end ? s->walk.stack_end - start : UNKNOWN_STACK_COPY;
     if (size > ABI_MAX_STACK_COPY)
         size = ABI_MAX_STACK_COPY;
     s->user.stack_start = start;
@@ -59,14 +63,6 @@ WALK_INLINE void copy_top(struct workspace *s)
     s->top.code_size = read_some(s->top.code, sizeof s->top.code, s->walk.top.pc - ABI_TOP_CODE_BEFORE);
 }
 
-WALK_INLINE void adopt_runtime(struct workspace *s, const struct process_description *process)
-{
-    if (!process || process->runtime.kind == WALK_RUNTIME_NONE)
-        return;
-    s->walk.runtime = process->runtime;
-    s->record.flags |= RECORD_DESCRIBED;
-}
-
 /* A forked worker has its parent's runtime at the same addresses, and needs it from its first sample on. */
 WALK_INLINE void inherit_runtime(struct workspace *s, struct task_struct *task)
 {
@@ -75,38 +71,60 @@ WALK_INLINE void inherit_runtime(struct workspace *s, struct task_struct *task)
         parent->self_exec_id != task->self_exec_id)
         return;
     struct process_key key = {visible_pid(parent->group_leader), task_image(parent)};
-    adopt_runtime(s, bpf_map_lookup_elem(&processes, &key));
+    const struct process_description *process = bpf_map_lookup_elem(&processes, &key);
+    if (process)
+        s->walk.runtime = process->runtime;
 }
 
-WALK_INLINE void adopt_description(struct workspace *s, const struct process_description *process)
+WALK_INLINE void copy_description(struct walk *w, const struct process_description *process)
 {
-    struct walk *w = &s->walk;
-    w->region_count = w->runtime.kind = w->irregular = s->user.version = 0;
+    w->description = w->region_count = w->generated_size = w->runtime.kind = w->irregular = 0;
     w->recent[0].end = w->recent[0].start;
     w->recent[1].end = w->recent[1].start;
-    s->user.perf_map_size = -1;
     if (!process)
         return;
-    s->user.version = process->version;
-    s->user.perf_map_size = daemon_file_size(process->perf_map);
+    w->description = process->serial;
     w->irregular = process->irregular;
-    w->urgent = process->impatient;
-    adopt_runtime(s, process);
+    w->runtime = process->runtime;
     __u64 size = process->region_count * sizeof w->regions[0];
     WALK_OPAQUE(size);
     if (size <= sizeof w->regions && bpf_probe_read_kernel(w->regions, size, process->regions) == 0)
         w->region_count = process->region_count;
 }
 
-WALK_FUNCTION(walk_user_stack)
+WALK_INLINE void adopt_description(struct workspace *s, const struct process_description *process)
 {
-    walk_run(w);
-    walk_runtime_finish(w);
+    if (!process || process->serial != s->walk.description)
+        copy_description(&s->walk, process);
+    s->user.version = process ? process->version : 0;
+    s->user.perf_map_size = process ? daemon_file_size(process->perf_map) : -1;
+    s->walk.urgent = process && process->impatient;
+}
+
+WALK_INLINE void finish_walk(struct walk *w, enum walk_runtime_kind only)
+{
     /* A guess that leads nowhere was wrong: fp holds something else. The daemon starts over. */
     if (w->guessed && w->depth == 1 && w->runtime.kind == WALK_RUNTIME_NONE) {
         walk_start(w);
         w->end = WALK_DEFERRED;
     }
+    if (w->end == WALK_DEFERRED)
+        find_stack_end(w);
+    walk_runtime_finish(w, only);
+}
+
+WALK_FUNCTION(take_turn)
+{
+    if (walk_one_frame(w, WALK_RUNTIME_ANY))
+        return 1;
+    take_shortcuts(w);
+    return 0;
+}
+
+WALK_FUNCTION(walk_user_stack)
+{
+    WALK_RUN(take_turn, w);
+    finish_walk(w, WALK_RUNTIME_ANY);
     return 0;
 }
 
@@ -117,21 +135,24 @@ WALK_INLINE void begin_walk(struct workspace *s, struct task_struct *task)
     w->image = s->record.image;
     w->live = 1;
     w->note_count = w->notes_cut = 0;
-    w->window_start = ~0ull;
+    w->window_size = 0;
+    salt_sights(w);
     w->end = WALK_NO_RULE;
     walk_start(w);
 }
 
-WALK_INLINE void end_walk(struct workspace *s, struct task_struct *task)
+WALK_INLINE void end_walk(struct workspace *s)
 {
     struct walk *w = &s->walk;
     s->record.flags |= RECORD_USER | w->notes_cut * RECORD_NOTES_CUT;
+    if (w->runtime.kind != WALK_RUNTIME_NONE)
+        s->record.flags |= RECORD_DESCRIBED;
     if (w->guessed || w->depth == 0)
         copy_top(s);
     if (w->end == WALK_DEFERRED) {
-        plan_stack_copy(s, task);
+        plan_stack_copy(s);
         /* A file that is not open yet may soon be gone, and so may the process. */
-        w->urgent |= !find_region(w);
+        w->urgent |= !walk_is_code(w, w->at.pc);
     }
     s->user.top = w->top;
     s->user.at = w->at;
@@ -148,14 +169,14 @@ WALK_INLINE void take_user_stack(struct workspace *s, struct task_struct *task,
     begin_walk(s, task);
     if (walkable)
         walk_user_stack(&s->walk);
-    end_walk(s, task);
+    end_walk(s);
 }
 
 WALK_INLINE void begin_record(struct workspace *s, struct task_struct *task, struct process_key key,
                               __u64 stream)
 {
     s->record = (struct record){bpf_ktime_get_ns(), key.pid, visible_pid(task), key.image, stream, 0, 0, ""};
-    bpf_get_current_comm(s->record.thread, sizeof s->record.thread);
+    task_name(task, s->record.thread);
     s->user.depth = s->user.note_count = s->user.stack_size = s->walk.urgent = s->walk.sighted = 0;
 }
 

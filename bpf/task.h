@@ -1,6 +1,7 @@
 /* Who is running, in the terms of the daemon's own PID namespace. */
 #pragma once
 
+#include "bpf/abi.h"
 #include "bpf/kernel.h"
 #include "bpf/walk/env.h"
 
@@ -45,6 +46,13 @@ WALK_INLINE __u32 own_pid(struct task_struct *task)
 WALK_INLINE __u32 task_image(struct task_struct *task)
 {
     return walk_mix(task->group_leader->start_time + (task->self_exec_id << 48)) >> 32 | 1;
+}
+
+/* What follows its first NUL may be left over from a longer name. */
+WALK_INLINE void task_name(struct task_struct *task, char name[static ABI_COMM_SIZE])
+{
+    __builtin_memcpy(name, __builtin_assume_aligned(task->comm, sizeof(__u64)), ABI_COMM_SIZE);
+    name[ABI_COMM_SIZE - 1] = 0;
 }
 
 WALK_INLINE bool task_in_exec(struct task_struct *task)

@@ -312,7 +312,7 @@ WALK_FUNCTION(cpython_finish)
 {
     struct cpython_walk *walk = cpython_walk_of(w);
 
-    w->window_start = ~0ull;
+    w->window_size = 0;
     *walk = (struct cpython_walk){.phase = CPYTHON_AT_INTERPRETER, .first_note = w->note_count};
     if (cpython_take_short_cut(w) ||
         walk_read(w, cpython_description_of(w)->interpreters, &walk->interpreter, sizeof walk->interpreter))

@@ -54,6 +54,8 @@
 WALK_PROVIDED bool walk_read(struct walk *w, __u64 address, void *out, __u32 size);
 /* Reads a word of the stack as it was at sample time. Far cheaper than walk_read. */
 WALK_PROVIDED bool walk_read_stack(struct walk *w, __u64 address, __u64 *word);
+/* Is this known to be the address of code? */
+WALK_PROVIDED bool walk_is_code(struct walk *w, __u64 pc);
 /* Sets `sighted` if this process has not shown this identity lately, so that the daemon reads what it
  * stands for while that still exists. */
 WALK_PROVIDED void walk_sighted(struct walk *w, __u64 identity);

@@ -45,6 +45,8 @@ WALK_INLINE __u64 rule_probe(const struct rule_cache *cache, __u32 file, bool co
     cell %= RULE_CELLS;
     for (int way = 0; way < RULE_WAYS; way++) {
         __u64 rule = *(const volatile __u64 *)&bucket[way].rule;
+        if (!rule) /* entries fill a bucket from its start */
+            break;
         __u64 key = bucket[way].check ^ walk_mix(rule);
         if (key >> (2 * RULE_CELL_BITS) == span && (key >> RULE_CELL_BITS) % RULE_CELLS <= cell &&
             cell <= key % RULE_CELLS)

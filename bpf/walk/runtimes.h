@@ -11,9 +11,17 @@
 #include "bpf/walk/hotspot.h"
 #include "bpf/walk/v8.h"
 
-WALK_INLINE enum walk_step walk_runtime_step(struct walk *w)
+/* A constant `only` leaves the other runtimes' code out of a BPF program, which then loads faster. */
+WALK_INLINE enum walk_runtime_kind walk_runtime_among(const struct walk *w, enum walk_runtime_kind only)
 {
-    switch (w->runtime.kind) {
+    if (only == WALK_RUNTIME_ANY)
+        return w->runtime.kind;
+    return w->runtime.kind == only ? only : WALK_RUNTIME_NONE;
+}
+
+WALK_INLINE enum walk_step walk_runtime_step(struct walk *w, enum walk_runtime_kind only)
+{
+    switch (walk_runtime_among(w, only)) {
     case WALK_RUNTIME_V8:
         return v8_step(w);
     case WALK_RUNTIME_CPYTHON:
@@ -25,9 +33,9 @@ WALK_INLINE enum walk_step walk_runtime_step(struct walk *w)
     }
 }
 
-WALK_INLINE void walk_runtime_finish(struct walk *w)
+WALK_INLINE void walk_runtime_finish(struct walk *w, enum walk_runtime_kind only)
 {
-    switch (w->runtime.kind) {
+    switch (walk_runtime_among(w, only)) {
     case WALK_RUNTIME_V8:
         v8_finish(w);
         break;

@@ -76,6 +76,7 @@ enum walk_runtime_kind {
     WALK_RUNTIME_V8,
     WALK_RUNTIME_HOTSPOT,
     WALK_RUNTIME_CPYTHON,
+    WALK_RUNTIME_ANY,
 };
 
 /* A runtime as its reader describes it to the walker. Each runtime lays a struct of its own over `words`. */
@@ -100,11 +101,27 @@ struct walk_position {
 };
 
 #define WALK_WINDOW_SIZE 1024
+#define WALK_MEMO_BITS 10
+
+/* The rule of a return address that this CPU has met lately. */
+struct walk_memo {
+    __u64 key;
+    union {
+        union walk_rule rule;
+        struct { /* an ordinary function's, in a form that needs no branches */
+            __s32 offset;
+            __s8 fp_slot, bx_slot;
+            __s8 on_fp; /* all ones if the base is fp; else it is sp */
+            __u8 flags; /* of its frames */
+        } plain;
+    };
+};
 
 struct walk {
     struct walk_position at;
     struct walk_registers top; /* true of the first frame alone */
     __u64 thread_pointer;      /* the base of thread-local storage */
+    __u64 stack_end;           /* for the runtimes' finish, after a deferred walk; 0 if unknown */
     __u32 tid;                 /* in the thread's own PID namespace */
     __u32 image;               /* tells this program run from others, for walk_sighted */
     __u32 live;    /* 1 at sample time; 0 when the daemon finishes the walk, and the heap has moved on */
@@ -121,11 +138,18 @@ struct walk {
     __u64 rule_pc;        /* the return address that `rule` was found for */
     __u32 guessed;        /* the top frame was unwound by WALK_RULE_GUESS */
     __u32 irregular;      /* this process's generated code keeps no frame pointers: never guess */
-    __u64 window_start;   /* the part of the stack that is in `window` */
-    __u8 window[WALK_WINDOW_SIZE + sizeof(__u64)];
+
+    /* The kernel's own, down to the frames. */
+    __u64 wanted;      /* an address: a function that is verified alone takes nothing but the walk */
+    __u64 description; /* the serial of the one that `runtime` and `regions` are from; 0 for none */
+    __u64 sight_salt;
+    __u64 generated_start, generated_size; /* the region of generated code that was last met */
+    __u64 window_start, window_size;       /* the part of the stack that is in `window` */
+    __u8 window[WALK_WINDOW_SIZE];
     struct walk_region recent[2]; /* a stack goes back and forth between few regions */
     __u64 region_count;
     struct walk_region regions[WALK_MAX_REGIONS];
+    struct walk_memo memos[1 << WALK_MEMO_BITS];
 
     struct walk_frame frames[WALK_MAX_FRAMES];
     struct walk_note notes[WALK_MAX_NOTES];

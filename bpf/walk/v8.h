@@ -145,12 +145,24 @@ WALK_INLINE __u64 v8_slot(struct walk *w, __u64 below_fp)
     return address >= v8_walk(w)->sp && walk_read_stack(w, address, &word) ? word : 0;
 }
 
+/* Does an address stand for one function, in the epoch of this sample? */
+WALK_INLINE bool v8_knows_addresses(struct walk *w)
+{
+    return v8_walk(w)->isolate && !v8_walk(w)->ending;
+}
+
+/* `bytecode` is 0 but for an interpreted frame. */
+WALK_INLINE __u64 v8_sight_key(struct walk *w, __u64 pc, __u64 bytecode)
+{
+    return v8_mix(v8_walk(w)->salt + walk_mix(bytecode), pc);
+}
+
 WALK_INLINE bool v8_wants_identity(struct walk *w, __u64 bytecode)
 {
     struct v8_walk *v8 = v8_walk(w);
     if (!w->live || v8->identities >= V8_MAX_IDENTITIES)
         return false;
-    return v8->always || v8->ending || walk_first_sight(w, v8_mix(v8_mix(v8->salt, v8->pc), bytecode));
+    return v8->always || v8->ending || walk_first_sight(w, v8_sight_key(w, v8->pc, bytecode));
 }
 
 WALK_INLINE int v8_note_frame(struct walk *w)
@@ -249,7 +261,7 @@ WALK_FUNCTION(v8_follow_chain)
     if (v8->search) {
         v8->fp = v8->search;
         v8->search += WALK_WORD;
-        if (!walk_read_stack(w, v8->fp - V8_FP_EXIT_SP, &caller))
+        if (v8->fp == w->stack_end || !walk_read_stack(w, v8->fp - V8_FP_EXIT_SP, &caller))
             return 1;
         if (v8_is_exit_frame(w, v8->fp)) {
             v8->search = 0;
@@ -262,7 +274,9 @@ WALK_FUNCTION(v8_follow_chain)
         return 0;
     }
     v8_note_frame(w);
-    if (v8->is_script)
+    /* A link that is sure needs no search, should the chain break further up. */
+    __u64 pc;
+    if (v8->is_script || (walk_read_stack(w, v8->fp + WALK_WORD, &pc) && walk_is_code(w, pc)))
         v8->sp = v8->fp;
     v8->fp = caller;
     return w->notes_cut;

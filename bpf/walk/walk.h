@@ -130,12 +130,12 @@ WALK_INLINE int walk_enter_frame(struct walk *w)
 }
 
 /* Adds one frame and moves to its caller. Returns 1 once `end` is set. */
-WALK_FUNCTION(walk_one_frame)
+WALK_INLINE int walk_one_frame(struct walk *w, enum walk_runtime_kind only)
 {
     if (walk_enter_frame(w))
         return 1;
     if (w->rule.generated) {
-        enum walk_step step = walk_runtime_step(w);
+        enum walk_step step = walk_runtime_step(w, only);
         if (step == WALK_STEP_DONE)
             return 0;
         if (step == WALK_STEP_STOP) {
@@ -164,10 +164,10 @@ WALK_INLINE void walk_start(struct walk *w)
     w->scratch[0] = w->scratch[1] = w->scratch[2] = w->scratch[3] = 0;
 }
 
-/* Walks from `at` until `end` is set. */
-WALK_INLINE void walk_run(struct walk *w)
-{
-    w->end = WALK_RUNNING;
-    w->rule_pc = 0;
-    WALK_REPEAT(walk_one_frame, w, WALK_MAX_FRAMES + 1);
-}
+/* Walks from `at` until `end` is set. `turn` is a WALK_FUNCTION around walk_one_frame. */
+#define WALK_RUN(turn, w)                                                                                    \
+    do {                                                                                                     \
+        (w)->end = WALK_RUNNING;                                                                             \
+        (w)->rule_pc = 0;                                                                                    \
+        WALK_REPEAT(turn, w, WALK_MAX_FRAMES + 1);                                                           \
+    } while (0)

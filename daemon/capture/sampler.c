@@ -27,6 +27,7 @@ struct Sampler {
     Ring *ring;
     SamplerReader reader;
     void *context;
+    uint64_t descriptions;
 };
 
 G_GNUC_PRINTF(2, 0)
@@ -146,8 +147,9 @@ bool sampler_read(Sampler *sampler)
     return emptied;
 }
 
-bool sampler_describe(Sampler *sampler, struct process_key key, const struct process_description *description)
+bool sampler_describe(Sampler *sampler, struct process_key key, struct process_description *description)
 {
+    description->serial = walk_mix(++sampler->descriptions);
     return bpf_map_update_elem(bpf_map__fd(sampler->bpf->maps.processes), &key, description, BPF_ANY) == 0;
 }
 

@@ -32,9 +32,8 @@ int sampler_fd(const Sampler *sampler);
 /* Returns true if the ring is empty now, false if the reader paused. */
 bool sampler_read(Sampler *sampler);
 
-/* False if the kernel's table is full; the process's samples then stay deferred. */
-bool sampler_describe(Sampler *sampler, struct process_key key,
-                      const struct process_description *description);
+/* Sets its serial. False if the kernel's table is full; the process's samples then stay deferred. */
+bool sampler_describe(Sampler *sampler, struct process_key key, struct process_description *description);
 void sampler_forget(Sampler *sampler, struct process_key key);
 
 struct rule_cache *sampler_rules(Sampler *sampler);

@@ -41,6 +41,11 @@ bool walk_read_stack(struct walk *w, __u64 address, __u64 *word)
     return memory_read(&unwinder_of(w)->top_stack.memory, address, word, sizeof *word);
 }
 
+bool walk_is_code(struct walk *w, __u64 pc)
+{
+    return maps_find(unwinder_of(w)->scene->maps, pc) != NULL;
+}
+
 void walk_sighted(struct walk *w G_GNUC_UNUSED, __u64 identity G_GNUC_UNUSED)
 {
 }
@@ -57,7 +62,7 @@ static bool leads_to_code(struct walk *w, union walk_rule rule)
     if (rule.return_from == WALK_ON_STACK &&
         !walk_read_stack(w, w->top.r[rule.base] + rule.offset - WALK_WORD, &pc))
         return false;
-    return maps_find(unwinder_of(w)->scene->maps, pc) != NULL;
+    return walk_is_code(w, pc);
 }
 
 /* A function may have a callee build its frame, as V8's baseline code does; only its start can tell. */
@@ -130,6 +135,11 @@ void unwinder_free(Unwinder *unwinder)
     g_free(unwinder);
 }
 
+WALK_FUNCTION(take_turn)
+{
+    return walk_one_frame(w, WALK_RUNTIME_ANY);
+}
+
 static void finish_walk(Unwinder *unwinder, const RawSample *sample)
 {
     Trace *trace = unwinder->trace;
@@ -143,7 +153,7 @@ static void finish_walk(Unwinder *unwinder, const RawSample *sample)
     w->notes_cut = trace->notes_cut;
     memcpy(w->frames, trace->frames, trace->depth * sizeof *w->frames);
     memcpy(w->notes, trace->notes, trace->note_count * sizeof *w->notes);
-    walk_run(w);
+    WALK_RUN(take_turn, w);
 
     trace->frames = w->frames;
     trace->depth = w->depth;
@@ -174,7 +184,7 @@ static void repair_top(Unwinder *unwinder)
     w->rule_pc = 0;
     bool met = false;
     while (!met && w->end == WALK_RUNNING && w->depth < MAX_REPAIRED_FRAMES) {
-        walk_one_frame(w);
+        take_turn(w);
         met = meets_guess(w, trace);
     }
     if (met && w->depth == 1 && w->frames[0].flags == trace->frames[0].flags)
