@@ -1,5 +1,6 @@
 /* Takes one sample at each timer tick: who is running, the kernel stack, and the user stack as far as the
  * rules at hand reach. */
+#include "bpf/kernel_names.h"
 #include "bpf/probe_trap_x86_64.h"
 #include "bpf/send.h"
 #include "bpf/shortcuts.h"

@@ -163,6 +163,15 @@ struct rule_cache *sampler_rules(Sampler *sampler)
     return &sampler->bpf->bss->rules;
 }
 
+const char *sampler_name_kernel_address(void *sampler, uint64_t address)
+{
+    struct sampler_bpf *bpf = ((Sampler *)sampler)->bpf;
+    LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &address, .ctx_size_in = sizeof address);
+    bool is_named =
+        bpf_prog_test_run_opts(bpf_program__fd(bpf->progs.name_kernel_address), &run) == 0 && run.retval == 0;
+    return is_named ? bpf->bss->kernel_name : "";
+}
+
 uint64_t sampler_take_lost(Sampler *sampler, unsigned stream)
 {
     __u64 *lost = &sampler->bpf->bss->lost[stream];

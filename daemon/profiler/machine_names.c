@@ -33,11 +33,11 @@ struct MachineNames {
     SourceLines *source;
 };
 
-MachineNames *machine_names_new(FrameTable *frames)
+MachineNames *machine_names_new(FrameTable *frames, Sampler *sampler)
 {
     MachineNames *names = g_new0(MachineNames, 1);
     names->frames = frames;
-    names->kernel = kernel_symbols_new(frames, "/proc/kallsyms");
+    names->kernel = kernel_symbols_new(frames, sampler_name_kernel_address, sampler);
     names->source = source_lines_new(frames);
     return names;
 }
@@ -85,12 +85,14 @@ static Entry *find(MachineNames *names, uint32_t file, uint32_t address)
 
 Frame *machine_names_kernel(MachineNames *names, uint64_t address)
 {
-    if (!kernel_symbols_is_fixed(names->kernel, address))
-        return kernel_symbols_at(names->kernel, address);
     Entry *entry = find(names, KERNEL_FILE, (uint32_t)address);
-    if (!entry->frame)
-        entry->frame = frame_ref(kernel_symbols_at(names->kernel, address));
-    return entry->frame;
+    if (entry->frame)
+        return entry->frame;
+    bool is_fixed;
+    Frame *frame = kernel_symbols_at(names->kernel, address, &is_fixed);
+    if (is_fixed)
+        entry->frame = frame_ref(frame);
+    return frame;
 }
 
 /* Named after the function's start where CFI gives that, so that one function is one row. */

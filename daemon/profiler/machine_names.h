@@ -1,12 +1,13 @@
 /* Names for addresses in files and in the kernel, behind one cache that every process shares. */
 #pragma once
 
+#include "daemon/capture/sampler.h"
 #include "daemon/process/maps.h"
 #include "daemon/unwind/trace.h"
 
 typedef struct MachineNames MachineNames;
 
-MachineNames *machine_names_new(FrameTable *frames);
+MachineNames *machine_names_new(FrameTable *frames, Sampler *sampler);
 void machine_names_free(MachineNames *names);
 
 /* Each result is borrowed until the next sweep. */

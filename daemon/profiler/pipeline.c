@@ -22,7 +22,7 @@ void pipeline_init(Pipeline *pipeline, Capture *capture, FrameTable *frames)
     pipeline->world.owner = pipeline;
     pipeline->processes = process_table_new(on_drop, pipeline);
     pipeline->unwinder = unwinder_new(sampler_rules(sampler));
-    pipeline->namer = stack_namer_new(frames);
+    pipeline->namer = stack_namer_new(frames, sampler);
     pipeline->exited = reports_new();
 }
 

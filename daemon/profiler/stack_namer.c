@@ -66,11 +66,11 @@ static Frame *marker(FrameTable *frames, const char *name)
     return frame_ref(frame_table_intern(frames, &(FrameInfo){.name = name, .kind = FRAME_MARKER}));
 }
 
-StackNamer *stack_namer_new(FrameTable *frames)
+StackNamer *stack_namer_new(FrameTable *frames, Sampler *sampler)
 {
     StackNamer *namer = g_new0(StackNamer, 1);
     namer->interface = (Namer){push, machine_frame, push_machine, truncate_stack};
-    namer->machine = machine_names_new(frames);
+    namer->machine = machine_names_new(frames, sampler);
     namer->unknown = marker(frames, FRAME_NAME_UNKNOWN);
     namer->truncated = marker(frames, FRAME_NAME_TRUNCATED);
     namer->unregistered = marker(frames, FRAME_NAME_UNREGISTERED);

@@ -13,7 +13,7 @@ typedef struct {
     bool has_unknown;
 } NamedStack;
 
-StackNamer *stack_namer_new(FrameTable *frames);
+StackNamer *stack_namer_new(FrameTable *frames, Sampler *sampler);
 void stack_namer_free(StackNamer *namer);
 MachineNames *stack_namer_machine_names(StackNamer *namer);
 
