@@ -22,9 +22,10 @@ typedef struct {
 #define MAPS_LIMIT 16384
 
 typedef struct {
-    GArray *mappings;   /* sorted and disjoint */
-    Mapping *recent[3]; /* stacks go back and forth between few, such as a runtime and its JIT code */
-    bool needs_changed; /* the set of needed mappings */
+    GArray *mappings;    /* sorted and disjoint */
+    Mapping *recent[3];  /* stacks go back and forth between few, such as a runtime and its JIT code */
+    bool needs_changed;  /* the set of needed mappings */
+    uint32_t valid_from; /* the highest of its mappings' */
     size_t bytes;
     size_t *pool; /* the bytes of all processes' mappings; may be NULL. Set it while there are none. */
 } Maps;

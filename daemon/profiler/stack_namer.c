@@ -23,6 +23,7 @@ static void push(Namer *interface, Frame *frame)
         namer->stack.is_cut = true;
         return;
     }
+    __builtin_prefetch(&frame->store_slot); /* the sink will want it */
     namer->frames[namer->stack.depth++] = frame;
     namer->stack.has_unknown |= frame == namer->unknown;
 }

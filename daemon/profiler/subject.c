@@ -118,7 +118,7 @@ bool subject_add_mapping(Subject *subject, Mapping *mapping)
         const struct walk_region *region = &g_array_index(subject->regions, struct walk_region, i);
         bool is_same = region->file == file && region->bias == mapping->bias && mapping->kind != MAPPING_GONE;
         if (!is_same && region->start < mapping->file.end && mapping->file.start < region->end) {
-            mapping->valid_from = subject->version + 1;
+            mapping->valid_from = subject->process->maps.valid_from = subject->version + 1;
             subject->is_stale = true;
             return true;
         }

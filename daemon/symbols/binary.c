@@ -12,6 +12,22 @@
 
 #define DELETED_MARK " (deleted)"
 #define GO_ABI_MARK ".abi0"
+#define MAX_NAMED 16384
+
+/* Samples land all over a function, and naming it takes several reads and a demangler. */
+typedef struct {
+    uint64_t start; /* the key */
+    uint64_t size;
+    Frame *frame;
+} NamedFunction;
+
+static void forget_names(Binary *binary)
+{
+    for (uint32_t i = 0; i < binary->named.count; i++)
+        frame_unref(((NamedFunction *)intern_at(&binary->named, i))->frame);
+    intern_clear(&binary->named);
+    intern_init(&binary->named, sizeof(NamedFunction), offsetof(NamedFunction, size));
+}
 
 static size_t read_contents(const Memory *memory, uint64_t address, void *out, size_t size)
 {
@@ -31,6 +47,7 @@ Binary *binary_new(FrameTable *frames, ElfFile *file, const char *path, uint32_t
 {
     Binary *binary = g_new(Binary, 1);
     *binary = (Binary){.memory = {read_contents}, .frames = frames, .id = id, .file = file};
+    forget_names(binary);
     binary->path = without_suffix(path, DELETED_MARK);
     binary->name = g_path_get_basename(binary->path);
     binary->build_id = elf_file_build_id(file);
@@ -60,6 +77,7 @@ void binary_close(Binary *binary)
 {
     if (binary->source)
         binary->source_free(g_steal_pointer(&binary->source));
+    forget_names(binary);
     descriptor_clear(&binary->file->fd);
     if (binary->companion) {
         g_clear_pointer(&binary->symbols, symtab_free);
@@ -201,6 +219,7 @@ bool binary_settle_symbols(Binary *binary, Target *target)
     if (!found && !binary->companion)
         found = debug_file_unpack(binary->file);
     if (found) {
+        forget_names(binary);
         symtab_free(binary->symbols);
         elf_file_free(binary->companion);
         binary->companion = found;
@@ -264,7 +283,8 @@ static char *name_stub(Binary *binary, const Elf64_Rela *relocation)
     return g_strconcat(callee, "@plt", NULL);
 }
 
-static char *name_at(Binary *binary, uint64_t address)
+/* Sets `extent` if the name is a symbol's. */
+static char *name_at(Binary *binary, uint64_t address, Extent *extent)
 {
     Elf64_Rela relocation;
     Symbol symbol;
@@ -272,23 +292,42 @@ static char *name_at(Binary *binary, uint64_t address)
         return name_stub(binary, &relocation);
     if (!find_function(binary, address, &symbol))
         return go_function_at(binary->file, address);
+    *extent = extent_of(&symbol);
     if (!elf_file_section(binary->file, ".go.buildinfo") || g_str_has_prefix(symbol.name, "_Z"))
         return demangle(symbol.name);
     /* In Go, main.cold is a function of its own, and the symbols of assembly end in ".abi0". */
     return without_suffix(symbol.name, GO_ABI_MARK);
 }
 
-Frame *binary_function_at(Binary *binary, Target *target, uint64_t address)
+static Frame *read_function(Binary *binary, uint64_t address, uint64_t last_start)
 {
-    if (!binary_is_intact(binary))
-        return NULL;
-    binary_settle_symbols(binary, target);
-    g_autofree char *name = name_at(binary, address);
+    Extent extent = {0};
+    g_autofree char *name = binary_is_intact(binary) ? name_at(binary, address, &extent) : NULL;
     if (!name)
         return NULL;
     FrameInfo info = {
         .name = name, .module = binary->name, .kind = FRAME_NATIVE, .flags = role_of_function(name)};
-    return frame_table_intern(binary->frames, &info);
+    Frame *frame = frame_table_intern(binary->frames, &info);
+    if (!last_start || extent.address != last_start)
+        return frame;
+    if (binary->named.count == MAX_NAMED)
+        forget_names(binary);
+    NamedFunction *named = intern_at(&binary->named, intern(&binary->named, &last_start));
+    frame_unref(named->frame);
+    *named = (NamedFunction){last_start, extent.size, frame_ref(frame)};
+    return frame;
+}
+
+Frame *binary_function_at(Binary *binary, Target *target, uint64_t address)
+{
+    if (binary->overwritten)
+        return NULL;
+    binary_settle_symbols(binary, target);
+    Symtab *fullest = binary->symbols ?: binary->exports;
+    uint64_t start = fullest ? symtab_last_start(fullest, address) : 0;
+    uint32_t index = intern_find(&binary->named, &start);
+    const NamedFunction *named = index == INTERN_ABSENT ? NULL : intern_at(&binary->named, index);
+    return named && address - start < named->size ? named->frame : read_function(binary, address, start);
 }
 
 void *binary_get_data(Binary *binary, GQuark key)

@@ -3,6 +3,7 @@
 
 #include "daemon/symbols/binary.h"
 #include "daemon/symbols/symtab.h"
+#include "proto/intern.h"
 
 #include <sys/stat.h>
 
@@ -30,6 +31,7 @@ struct Binary {
         SEARCH_PARTIAL,
         SEARCH_DONE
     } search;
+    InternTable named; /* the functions that have been looked up, while the file is open */
 
     /* source_lines.c's. It refers to the open files, and goes when they are closed. */
     void *source;

@@ -333,8 +333,12 @@ static bool is_better_known(const Symbol *a, const Symbol *b)
 }
 
 /* How many functions start at or below `address`. */
-static size_t count_up_to(const Symtab *table, uint64_t address)
+static size_t count_up_to(Symtab *table, uint64_t address)
 {
+    if (table->functions->len == 0 && !table->is_indexed)
+        build_index(table);
+    if (address - table->base > UINT32_MAX)
+        return 0;
     uint64_t wanted = key_of(address - table->base, UINT32_MAX);
     size_t low = 0, high = table->functions->len;
     while (low < high) {
@@ -347,12 +351,14 @@ static size_t count_up_to(const Symtab *table, uint64_t address)
     return low;
 }
 
+uint64_t symtab_last_start(Symtab *table, uint64_t address)
+{
+    size_t above = count_up_to(table, address);
+    return above ? table->base + (g_array_index(table->functions, uint64_t, above - 1) >> 32) : 0;
+}
+
 bool symtab_find_function(Symtab *table, uint64_t address, Symbol *symbol)
 {
-    if (table->functions->len == 0 && !table->is_indexed)
-        build_index(table);
-    if (address - table->base > UINT32_MAX)
-        return false;
     size_t above = count_up_to(table, address);
     bool found = false;
     uint64_t last_start = UINT64_MAX;

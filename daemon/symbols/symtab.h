@@ -25,6 +25,9 @@ bool symtab_find_name(const Symtab *table, const char *name, Symbol *symbol);
 /* The innermost function that covers `address`, under the best known of its names. */
 bool symtab_find_function(Symtab *table, uint64_t address, Symbol *symbol);
 
+/* The last start of a function at or below `address`, or 0. It reads nothing once the index is built. */
+uint64_t symtab_last_start(Symtab *table, uint64_t address);
+
 typedef void (*SymtabVisitor)(void *context, const Symbol *symbol);
 /* Visits the defined symbols whose names have one of the prefixes, a NULL-terminated list. */
 void symtab_visit(const Symtab *table, const char *const *prefixes, SymtabVisitor visit, void *context);

@@ -23,7 +23,7 @@ typedef struct {
 Simulation simulate_from(const Memory *code, uint64_t pc, SimulateMode mode,
                          const struct walk_registers *registers);
 
-/* False if no return can be among the next few instructions. Decodes nothing. */
+/* False if the next few instructions cannot push a register and return to it. Decodes nothing. */
 bool simulate_may_return_soon(const Memory *code, uint64_t pc);
 
 /* Does the code run from `start` to `pc` in a straight line, and leave the stack alone? */

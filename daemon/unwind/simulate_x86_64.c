@@ -425,10 +425,17 @@ bool simulate_may_return_soon(const Memory *code, uint64_t pc)
 {
     enum {
         RET = 0xc3,
+        PUSH = 0x50,
+        PUSH_MASK = 0xf8,
         LONGEST_EPILOGUE = 24
     };
     uint8_t bytes[LONGEST_EPILOGUE];
-    return !memory_read(code, pc, bytes, sizeof bytes) || memchr(bytes, RET, sizeof bytes);
+    if (!memory_read(code, pc, bytes, sizeof bytes))
+        return true;
+    for (size_t i = 1; i < sizeof bytes; i++)
+        if (bytes[i] == RET && (bytes[i - 1] & PUSH_MASK) == PUSH)
+            return true;
+    return false;
 }
 
 bool simulate_is_entry(const Memory *code, uint64_t start, uint64_t pc)

@@ -204,6 +204,8 @@ static void repair_top(Unwinder *unwinder)
  * kernel unwound by the rules of code that had been replaced. */
 static void cut_untrusted(Trace *trace, Maps *maps, uint32_t version, uint32_t kernel_depth)
 {
+    if (trace->end == WALK_WHOLE && maps->valid_from <= version)
+        return;
     for (uint32_t i = 0; i < trace->depth; i++) {
         const Mapping *mapping = maps_find(maps, trace_address(&trace->frames[i]));
         if (mapping && (mapping->valid_from <= version || i >= kernel_depth))

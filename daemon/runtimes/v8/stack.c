@@ -184,8 +184,12 @@ void v8_stack_name(const V8StackContext *context, const Trace *trace, Namer *nam
     stack.in_handler = false;
     index_notes(&stack.index, trace);
 
-    /* Builtins are found by the pc itself: they are padded, and the deoptimiser returns to their starts. */
     V8Isolate *isolate = context->isolate;
+    for (uint32_t i = 0; isolate && i < trace->depth; i++)
+        if (trace->frames[i].flags & WALK_FRAME_GENERATED)
+            __builtin_prefetch(v8_isolate_slot(isolate, trace_address(&trace->frames[i])));
+
+    /* Builtins are found by the pc itself: they are padded, and the deoptimiser returns to their starts. */
     for (const struct walk_frame *frame = trace->frames; frame < trace->frames + trace->depth; frame++) {
         uint64_t address = trace_address(frame);
         const V8Builtin *builtin = NULL;
