@@ -124,24 +124,29 @@ static int on_samples(sd_event_source *source, int fd G_GNUC_UNUSED, uint32_t ev
     return on_backlog(source, context);
 }
 
+static void listen_or_pause(Capture *capture)
+{
+    capture_flush(capture);
+    if (!sideband_hush_if_busy(capture->sideband) ||
+        sd_event_source_get_enabled(capture->on_pause_over, NULL) > 0)
+        return;
+    bool keep_coming = g_get_monotonic_time() - capture->armed_us < LONGEST_PAUSE_US;
+    pause_for(capture, keep_coming ? MIN(2 * capture->pause_us, LONGEST_PAUSE_US) : 0);
+}
+
 static int on_pause_over(sd_event_source *source G_GNUC_UNUSED, uint64_t now_us, void *context)
 {
     Capture *capture = context;
     capture->armed_us = now_us;
     sideband_arm(capture->sideband);
-    capture_flush(capture);
+    listen_or_pause(capture);
     return 0;
 }
 
 static int on_news(sd_event_source *source G_GNUC_UNUSED, int fd G_GNUC_UNUSED, uint32_t events G_GNUC_UNUSED,
                    void *context)
 {
-    Capture *capture = context;
-    capture_flush(capture);
-    if (sd_event_source_get_enabled(capture->on_pause_over, NULL) > 0)
-        return 0;
-    bool keep_coming = g_get_monotonic_time() - capture->armed_us < LONGEST_PAUSE_US;
-    pause_for(capture, keep_coming ? MIN(2 * capture->pause_us, LONGEST_PAUSE_US) : 0);
+    listen_or_pause(context);
     return 0;
 }
 

@@ -34,6 +34,7 @@ struct Sideband {
     GArray *events; /* sorted by time; those before `next` have been handed out */
     guint next;
     uint64_t complete_until_ns; /* every event before this has been read */
+    bool was_busy;
     uint8_t unwrapped[UINT16_MAX + 1];
 };
 
@@ -114,13 +115,27 @@ bool sideband_open_cpu(Sideband *sideband, int cpu)
            perf_ring_open(sideband, &sideband->rings[cpu], cpu, RING_SIZE, RING_SIZE / 2);
 }
 
-void sideband_arm(Sideband *sideband)
+static void leave_room_in_bells(Sideband *sideband, uint64_t room)
 {
     for (int cpu = 0; cpu < sideband->cpus; cpu++) {
         struct perf_event_mmap_page *bell = sideband->bells[cpu].control;
         if (bell)
-            __atomic_store_n(&bell->data_tail, bell->data_head - (BELL_SIZE - BELL_ROOM), __ATOMIC_RELEASE);
+            __atomic_store_n(&bell->data_tail, bell->data_head - (BELL_SIZE - room), __ATOMIC_RELEASE);
     }
+}
+
+void sideband_arm(Sideband *sideband)
+{
+    leave_room_in_bells(sideband, BELL_ROOM);
+}
+
+bool sideband_hush_if_busy(Sideband *sideband)
+{
+    bool was_busy = sideband->was_busy;
+    sideband->was_busy = false;
+    if (was_busy)
+        leave_room_in_bells(sideband, sizeof(struct perf_event_header));
+    return was_busy;
 }
 
 bool sideband_cpu_is_alive(Sideband *sideband, int cpu)
@@ -215,6 +230,7 @@ static void read_ring(Sideband *sideband, PerfRing *ring)
             g_array_append_val(sideband->events, event);
         position += size;
     }
+    sideband->was_busy |= head != tail;
     if (head != tail)
         __atomic_store_n(&ring->control->data_tail, head, __ATOMIC_RELEASE);
 }

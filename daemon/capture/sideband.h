@@ -11,6 +11,8 @@ void sideband_free(Sideband *sideband);
 /* Readable when a ring is half full, and at the first few events after sideband_arm. */
 int sideband_fd(const Sideband *sideband);
 void sideband_arm(Sideband *sideband);
+/* Have any events been read since the last call? If so, takes back sideband_arm. */
+bool sideband_hush_if_busy(Sideband *sideband);
 
 /* Listens on a CPU, in place of any earlier ring. Returns false with errno set. */
 bool sideband_open_cpu(Sideband *sideband, int cpu);

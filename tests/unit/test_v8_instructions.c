@@ -7,7 +7,7 @@ TEST(code_that_no_function_has_claimed_is_left_alone)
     v8_code_index_init(&isolate.codes);
     V8Compiled *compiled = g_new0(V8Compiled, 1);
     compiled->code = (V8Code){.start = 0x1000, .size = 64, .kind = V8_CODE_SPARKPLUG, .optimization_id = -1};
-    g_tree_insert(isolate.codes.by_start, &compiled->code.start, compiled);
+    v8_code_index_add(&isolate.codes, compiled);
     const struct walk_frame frame = {.pc = 0x1008, .flags = WALK_FRAME_EXACT};
     assert_ptr_equal(v8_code_index_known(&isolate.codes, frame.pc, isolate.moment), compiled);
 

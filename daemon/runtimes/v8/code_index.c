@@ -1,46 +1,61 @@
 #include "daemon/runtimes/v8/code_index.h"
 
-static int compare_addresses(gconstpointer left, gconstpointer right)
+/* Apart from the code, so that a search touches a few cache lines. */
+typedef struct {
+    uint64_t end;
+    V8Compiled *compiled;
+} Place;
+
+static Place *place_at(const V8CodeIndex *index, guint number)
 {
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
+    return &g_array_index(index->places, Place, number);
 }
 
 void v8_code_index_init(V8CodeIndex *index)
 {
-    index->by_start = g_tree_new(compare_addresses);
+    index->places = g_array_new(false, false, sizeof(Place));
     index->replaced = g_ptr_array_new_with_free_func((GDestroyNotify)v8_compiled_free);
-}
-
-static gboolean free_code(void *key G_GNUC_UNUSED, void *compiled, void *context G_GNUC_UNUSED)
-{
-    v8_compiled_free(compiled);
-    return false;
 }
 
 void v8_code_index_clear(V8CodeIndex *index)
 {
-    g_tree_foreach(index->by_start, free_code, NULL);
-    g_clear_pointer(&index->by_start, g_tree_unref);
+    for (guint i = 0; i < index->places->len; i++)
+        v8_compiled_free(place_at(index, i)->compiled);
+    g_clear_pointer(&index->places, g_array_unref);
     g_clear_pointer(&index->replaced, g_ptr_array_unref);
 }
 
-static int place_range(gconstpointer key, gconstpointer context)
+static guint first_ending_after(const V8CodeIndex *index, uint64_t address)
 {
-    const V8Code *code = key; /* its start is its first member */
-    const Extent *range = context;
-    return range->address + range->size <= code->start ? -1 : range->address >= code->start + code->size;
+    guint low = 0, high = index->places->len;
+    while (low < high) {
+        guint middle = low + (high - low) / 2;
+        if (place_at(index, middle)->end <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
 }
 
-static V8Compiled *overlapping(const V8CodeIndex *index, Extent range)
+static V8Compiled *holding(const V8CodeIndex *index, uint64_t address)
 {
-    return g_tree_search(index->by_start, place_range, &range);
+    guint number = first_ending_after(index, address);
+    V8Compiled *compiled = number < index->places->len ? place_at(index, number)->compiled : NULL;
+    return compiled && compiled->code.start <= address ? compiled : NULL;
 }
 
-static void retire(V8CodeIndex *index, V8Compiled *compiled)
+void v8_code_index_add(V8CodeIndex *index, V8Compiled *compiled)
 {
-    g_tree_remove(index->by_start, &compiled->code.start);
-    g_ptr_array_add(index->replaced, compiled);
+    Place place = {compiled->code.start + compiled->code.size, compiled};
+    guint first = first_ending_after(index, compiled->code.start), after = first;
+    for (; after < index->places->len && place_at(index, after)->compiled->code.start < place.end; after++)
+        g_ptr_array_add(index->replaced, place_at(index, after)->compiled);
+    if (after == first)
+        g_array_insert_val(index->places, first, place);
+    else
+        g_array_remove_range(index->places, first + 1, after - first - 1);
+    *place_at(index, first) = place;
 }
 
 static bool was_read_by(const V8Compiled *compiled, V8Moment moment)
@@ -50,7 +65,7 @@ static bool was_read_by(const V8Compiled *compiled, V8Moment moment)
 
 V8Compiled *v8_code_index_known(const V8CodeIndex *index, uint64_t address, V8Moment moment)
 {
-    V8Compiled *compiled = overlapping(index, (Extent){address, 1});
+    V8Compiled *compiled = holding(index, address);
     return compiled && was_read_by(compiled, moment) && moment.epoch <= MAX(compiled->last, compiled->first)
                ? compiled
                : NULL;
@@ -69,9 +84,7 @@ static V8Compiled *load(V8CodeIndex *index, V8Catalog *catalog, uint64_t address
     compiled->current = epoch;
     compiled->first = (uint32_t)epoch;
     compiled->last = compiled->first - 1;
-    for (V8Compiled *old; (old = overlapping(index, (Extent){code.start, code.size}));)
-        retire(index, old);
-    g_tree_insert(index->by_start, &compiled->code.start, compiled);
+    v8_code_index_add(index, compiled);
     return compiled;
 }
 
@@ -86,7 +99,7 @@ V8Compiled *v8_code_index_at(V8CodeIndex *index, V8Catalog *catalog, uint64_t ad
                              V8Function *function, V8CodeSearch *search)
 {
     *search = V8_CODE_FOUND;
-    V8Compiled *compiled = overlapping(index, (Extent){address, 1});
+    V8Compiled *compiled = holding(index, address);
     if (compiled && !was_read_by(compiled, moment))
         return NULL;
     if (!compiled || !can_be_of(compiled, function) ||
@@ -111,45 +124,32 @@ void v8_code_index_free_replaced(V8CodeIndex *index)
     g_ptr_array_set_size(index->replaced, 0);
 }
 
-static gboolean clear_sites(void *key G_GNUC_UNUSED, void *compiled, void *context G_GNUC_UNUSED)
-{
-    v8_sites_clear(&((V8Compiled *)compiled)->sites);
-    return false;
-}
-
 void v8_code_index_forget_frames(V8CodeIndex *index)
 {
-    g_tree_foreach(index->by_start, clear_sites, NULL);
-}
-
-static gboolean collect_idle(void *key G_GNUC_UNUSED, void *value, void *idle)
-{
-    V8Compiled *compiled = value;
-    if (!compiled->used)
-        g_ptr_array_add(idle, compiled);
-    compiled->used = false;
-    return false;
+    for (guint i = 0; i < index->places->len; i++)
+        v8_sites_clear(&place_at(index, i)->compiled->sites);
 }
 
 void v8_code_index_sweep(V8CodeIndex *index)
 {
-    g_autoptr(GPtrArray) idle = g_ptr_array_new();
-    g_tree_foreach(index->by_start, collect_idle, idle);
-    for (guint i = 0; i < idle->len; i++)
-        retire(index, idle->pdata[i]);
+    guint kept = 0;
+    for (guint i = 0; i < index->places->len; i++) {
+        Place place = *place_at(index, i);
+        if (place.compiled->used)
+            *place_at(index, kept++) = place;
+        else
+            g_ptr_array_add(index->replaced, place.compiled);
+        place.compiled->used = false;
+    }
+    g_array_set_size(index->places, kept);
     v8_code_index_free_replaced(index);
-}
-
-static gboolean add_size(void *key G_GNUC_UNUSED, void *compiled, void *size)
-{
-    *(size_t *)size += v8_compiled_size(compiled);
-    return false;
 }
 
 size_t v8_code_index_size(const V8CodeIndex *index)
 {
     size_t size = 0;
-    g_tree_foreach(index->by_start, add_size, &size);
+    for (guint i = 0; i < index->places->len; i++)
+        size += v8_compiled_size(place_at(index, i)->compiled);
     for (guint i = 0; i < index->replaced->len; i++)
         size += v8_compiled_size(index->replaced->pdata[i]);
     return size;

@@ -11,12 +11,15 @@ typedef struct {
 } V8Moment;
 
 typedef struct {
-    GTree *by_start;
+    GArray *places;      /* sorted and disjoint */
     GPtrArray *replaced; /* kept until the epoch ends, since copies of their sites are about */
 } V8CodeIndex;
 
 void v8_code_index_init(V8CodeIndex *index);
 void v8_code_index_clear(V8CodeIndex *index);
+
+/* Takes over the code, in place of any that it overlaps. */
+void v8_code_index_add(V8CodeIndex *index, V8Compiled *compiled);
 
 /* The code that was at `address` at that moment; NULL, with the reason in `search`, if that is not certain.
  * `function` is the one that the sample found in the frame, or NULL. */
