@@ -4,6 +4,7 @@
 
 struct FrameTable {
     GHashTable *frames;
+    GStringChunk *tiers; /* there are a dozen, so they stay */
 };
 
 static guint frame_hash(gconstpointer key)
@@ -23,7 +24,7 @@ static gboolean frame_equal(gconstpointer left, gconstpointer right)
 
 static void release_strings(const FrameInfo *info)
 {
-    const char *strings[] = {info->name, info->file, info->module, info->tier};
+    const char *strings[] = {info->name, info->file, info->module};
     for (size_t i = 0; i < G_N_ELEMENTS(strings); i++)
         if (strings[i])
             g_ref_string_release((char *)strings[i]);
@@ -35,7 +36,7 @@ static void frame_free(gpointer frame)
     g_free(frame);
 }
 
-static const char *intern_text(const char *text)
+char *frame_text(const char *text)
 {
     if (!text)
         return NULL;
@@ -50,6 +51,7 @@ FrameTable *frame_table_new(void)
 {
     FrameTable *table = g_new0(FrameTable, 1);
     table->frames = g_hash_table_new_full(frame_hash, frame_equal, frame_free, NULL);
+    table->tiers = g_string_chunk_new(FRAME_MAX_TEXT);
     return table;
 }
 
@@ -58,25 +60,35 @@ void frame_table_free(FrameTable *table)
     if (!table)
         return;
     g_hash_table_unref(table->frames);
+    g_string_chunk_free(table->tiers);
     g_free(table);
+}
+
+Frame *frame_table_intern_known(FrameTable *table, const FrameInfo *info)
+{
+    FrameInfo key = *info;
+    key.tier = info->tier ? g_string_chunk_insert_const(table->tiers, info->tier) : NULL;
+    Frame *frame = g_hash_table_lookup(table->frames, &key);
+    if (frame)
+        return frame;
+    const char *strings[] = {key.name, key.file, key.module};
+    for (size_t i = 0; i < G_N_ELEMENTS(strings); i++)
+        if (strings[i])
+            g_ref_string_acquire((char *)strings[i]);
+    frame = g_new(Frame, 1);
+    *frame = (Frame){.info = key};
+    g_hash_table_add(table->frames, frame);
+    return frame;
 }
 
 Frame *frame_table_intern(FrameTable *table, const FrameInfo *info)
 {
     FrameInfo key = *info;
-    key.name = intern_text(info->name);
-    key.file = intern_text(info->file);
-    key.module = intern_text(info->module);
-    key.tier = intern_text(info->tier);
-
-    Frame *frame = g_hash_table_lookup(table->frames, &key);
-    if (frame) {
-        release_strings(&key);
-        return frame;
-    }
-    frame = g_new0(Frame, 1);
-    frame->info = key;
-    g_hash_table_add(table->frames, frame);
+    key.name = frame_text(info->name);
+    key.file = frame_text(info->file);
+    key.module = frame_text(info->module);
+    Frame *frame = frame_table_intern_known(table, &key);
+    release_strings(&key);
     return frame;
 }
 

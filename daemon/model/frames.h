@@ -9,13 +9,16 @@
 #define FRAME_MAX_TEXT 1024
 
 typedef struct {
-    FrameInfo info; /* its strings are interned GRefStrings */
+    FrameInfo info; /* its strings are interned */
     uint32_t references;
     uint32_t store_slot; /* the store's to use; starts as 0 */
     uint64_t store_name; /* likewise, on its writer's thread */
 } Frame;
 
 typedef struct FrameTable FrameTable;
+
+/* The text as frames hold it: a reference to an interned GRefString. NULL for NULL. */
+char *frame_text(const char *text);
 
 FrameTable *frame_table_new(void);
 void frame_table_free(FrameTable *table);
@@ -24,6 +27,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(FrameTable, frame_table_free)
 /* Copies `info`, whose strings may hold any bytes. The frame lives until the next sweep, unless referenced.
  */
 Frame *frame_table_intern(FrameTable *table, const FrameInfo *info);
+/* The same but quicker, for strings that are from frame_text or from a frame. The tier may be any. */
+Frame *frame_table_intern_known(FrameTable *table, const FrameInfo *info);
 /* Frees the frames that nobody references. Never runs while a sample is being named. */
 void frame_table_sweep(FrameTable *table);
 

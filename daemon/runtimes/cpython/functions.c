@@ -127,7 +127,7 @@ static Frame *function_frame_at(Function *function, uint32_t offset)
     if (!function->frames[run]) {
         FrameInfo info = function->whole->info;
         info.line = function->runs[run].line;
-        function->frames[run] = frame_ref(frame_table_intern(function->pool->frames, &info));
+        function->frames[run] = frame_ref(frame_table_intern_known(function->pool->frames, &info));
     }
     return function->frames[run];
 }

@@ -76,9 +76,8 @@ static void known_free(gpointer data)
 Machinery *machinery_new(FrameTable *frames, const char *module)
 {
     Machinery *machinery = g_new0(Machinery, 1);
-    g_autofree char *valid = g_utf8_make_valid(module, -1);
     machinery->frames = frames;
-    machinery->module = g_ref_string_new_intern(valid);
+    machinery->module = frame_text(module);
     machinery->known = g_hash_table_new_full(NULL, NULL, release_frame, known_free);
     FrameInfo trampoline = {.name = "[perf trampoline]", .kind = FRAME_NATIVE, .flags = FRAME_VM};
     machinery->trampoline = frame_ref(frame_table_intern(frames, &trampoline));
@@ -119,7 +118,7 @@ Frame *machinery_hidden(Machinery *machinery, Frame *frame)
     if (!known->hidden) {
         FrameInfo info = frame->info;
         info.flags |= FRAME_VM;
-        known->hidden = frame_ref(frame_table_intern(machinery->frames, &info));
+        known->hidden = frame_ref(frame_table_intern_known(machinery->frames, &info));
     }
     return known->hidden;
 }

@@ -69,7 +69,7 @@ static bool append_symbol(const Jvm *jvm, GString *out, uint64_t slot)
 static char *intern(GString *text)
 {
     java_text_to_utf8(text);
-    return g_ref_string_new_intern(text->str);
+    return frame_text(text->str);
 }
 
 static bool read_names(const Jvm *jvm, JavaMethod *method, uint64_t pool, uint64_t name_index)
@@ -207,5 +207,5 @@ Frame *java_method_frame(const Jvm *jvm, const JavaMethod *method, uint32_t inde
         .kind = FRAME_METHOD,
         .flags = flags | (method->is_glue ? FRAME_VM : 0),
     };
-    return frame_table_intern(jvm->frames, &info);
+    return frame_table_intern_known(jvm->frames, &info);
 }

@@ -246,6 +246,8 @@ void java_names_push_stack(JavaNames *names, const Trace *trace, Namer *namer)
     const struct walk_note *note = trace->notes, *end = note + trace->note_count;
     if (note < end && note_tag(note) == HOTSPOT_EPOCH)
         note++;
+    for (const struct walk_note *next = note; next < end; next++)
+        __builtin_prefetch(sites_slot(&names->sites, (SiteKey){{next->word[0], next->word[1]}, 0}));
     for (const struct walk_frame *frame = trace->frames; frame < trace->frames + trace->depth; frame++) {
         if (frame->pc < description->code_start || frame->pc >= description->code_end) {
             namer->push_machine(namer, frame);

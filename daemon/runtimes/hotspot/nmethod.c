@@ -22,7 +22,7 @@ typedef struct {
     uint8_t *copies[TABLES];
     Cursor tables[TABLES];
     GArray *points, *scopes, *methods;
-    GHashTable *scope_at;   /* a place in the table -> index in `scopes` */
+    uint32_t *scope_at;     /* a place in the table -> index in `scopes`, or 0 */
     uint16_t *method_index; /* index in the metadata -> 1 + index in `methods` */
 } Decoder;
 
@@ -33,29 +33,33 @@ static void decoder_clear(Decoder *decoder)
     g_array_unref(decoder->points);
     g_array_unref(decoder->scopes);
     g_array_unref(decoder->methods);
-    g_hash_table_unref(decoder->scope_at);
+    g_free(decoder->scope_at);
     g_free(decoder->method_index);
 }
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Decoder, decoder_clear)
 
-static bool copy_table(Decoder *decoder, int table, uint64_t start, uint64_t end)
+/* Copies neighbouring tables in one read. `bounds` has the start of each, and the end of the last. */
+static bool copy_tables(Decoder *decoder, const int *tables, const uint64_t *bounds, size_t count)
 {
-    if (end - start > MAX_TABLE)
-        return false;
-    decoder->copies[table] = g_malloc(end - start + 1);
-    decoder->tables[table] = cursor_over(decoder->copies[table], end - start);
-    return start == end || memory_read(decoder->jvm->memory, start, decoder->copies[table], end - start);
+    for (size_t i = 0; i < count; i++)
+        if (bounds[i + 1] - bounds[i] > MAX_TABLE)
+            return false;
+    size_t size = bounds[count] - bounds[0];
+    uint8_t *copy = decoder->copies[tables[0]] = g_malloc(size + 1);
+    for (size_t i = 0; i < count; i++)
+        decoder->tables[tables[i]] = cursor_over(copy + (bounds[i] - bounds[0]), bounds[i + 1] - bounds[i]);
+    return size == 0 || memory_read(decoder->jvm->memory, bounds[0], copy, size);
 }
 
 static bool copy_inner_tables(Decoder *decoder, uint64_t address, Cursor *header)
 {
     const HotspotLayout *layout = &decoder->jvm->layout;
-    uint64_t scopes = jvm_field(header, layout->nmethod.scopes, 8);
-    uint64_t pcs = address + jvm_field(header, layout->nmethod.pcs, 4);
-    return copy_table(decoder, METADATA, address + jvm_field(header, layout->nmethod.metadata, 4), scopes) &&
-           copy_table(decoder, SCOPES, scopes, pcs) &&
-           copy_table(decoder, PCS, pcs, address + jvm_field(header, layout->nmethod.dependencies, 4));
+    const uint64_t bounds[] = {address + jvm_field(header, layout->nmethod.metadata, 4),
+                               jvm_field(header, layout->nmethod.scopes, 8),
+                               address + jvm_field(header, layout->nmethod.pcs, 4),
+                               address + jvm_field(header, layout->nmethod.dependencies, 4)};
+    return copy_tables(decoder, (int[]){METADATA, SCOPES, PCS}, bounds, TABLES);
 }
 
 static bool copy_outer_tables(Decoder *decoder, Cursor *header)
@@ -63,12 +67,13 @@ static bool copy_outer_tables(Decoder *decoder, Cursor *header)
     const HotspotLayout *layout = &decoder->jvm->layout;
     uint64_t changing = jvm_field(header, layout->blob.mutable_data, 8);
     uint64_t fixed = jvm_field(header, layout->nmethod.immutable_data, 8);
-    uint64_t scopes = fixed + jvm_field(header, layout->nmethod.scopes, 4);
-    return copy_table(decoder, METADATA, changing + jvm_field(header, layout->blob.relocation_size, 4),
-                      changing + jvm_field(header, layout->blob.mutable_size, 4)) &&
-           copy_table(decoder, SCOPES, scopes,
-                      fixed + jvm_field(header, layout->nmethod.immutable_size, 4)) &&
-           copy_table(decoder, PCS, fixed + jvm_field(header, layout->nmethod.pcs, 4), scopes);
+    const uint64_t in_changing[] = {changing + jvm_field(header, layout->blob.relocation_size, 4),
+                                    changing + jvm_field(header, layout->blob.mutable_size, 4)};
+    const uint64_t in_fixed[] = {fixed + jvm_field(header, layout->nmethod.pcs, 4),
+                                 fixed + jvm_field(header, layout->nmethod.scopes, 4),
+                                 fixed + jvm_field(header, layout->nmethod.immutable_size, 4)};
+    return copy_tables(decoder, (int[]){METADATA}, in_changing, 1) &&
+           copy_tables(decoder, (int[]){PCS, SCOPES}, in_fixed, 2);
 }
 
 /* The metadata also holds classes, so only what scopes refer to is kept. Its numbers start at 1. */
@@ -98,10 +103,11 @@ static unsigned scope_depth(const NmethodScope *scopes, uint32_t scope)
 /* Returns the scope's index, or 0 if it is malformed. */
 static uint32_t decode_scope(Decoder *decoder, uint32_t place, unsigned depth)
 {
-    uint32_t known = GPOINTER_TO_UINT(g_hash_table_lookup(decoder->scope_at, GUINT_TO_POINTER(place)));
-    if (known)
-        return known;
     Cursor *table = &decoder->tables[SCOPES];
+    if (place >= table->size)
+        return 0;
+    if (decoder->scope_at[place])
+        return decoder->scope_at[place];
     cursor_seek(table, place);
     uint32_t caller = jvm_read_compressed(decoder->jvm, table);
     uint32_t method = jvm_read_compressed(decoder->jvm, table);
@@ -114,7 +120,7 @@ static uint32_t decode_scope(Decoder *decoder, uint32_t place, unsigned depth)
     if ((caller && !scope.caller) ||
         scope_depth((const NmethodScope *)decoder->scopes->data, scope.caller) == MAX_INLINING)
         return 0;
-    g_hash_table_insert(decoder->scope_at, GUINT_TO_POINTER(place), GUINT_TO_POINTER(decoder->scopes->len));
+    decoder->scope_at[place] = decoder->scopes->len;
     g_array_append_val(decoder->scopes, scope);
     return decoder->scopes->len - 1;
 }
@@ -122,6 +128,7 @@ static uint32_t decode_scope(Decoder *decoder, uint32_t place, unsigned depth)
 static bool decode_points(Decoder *decoder, uint32_t code)
 {
     const HotspotLayout *layout = &decoder->jvm->layout;
+    decoder->scope_at = g_new0(uint32_t, decoder->tables[SCOPES].size);
     decoder->method_index = g_new0(uint16_t, decoder->tables[METADATA].size / sizeof(uint64_t) + 1);
     while (layout->pc_desc.size && cursor_left(&decoder->tables[PCS]) >= layout->pc_desc.size) {
         Cursor row = cursor_slice(&decoder->tables[PCS], layout->pc_desc.size);
@@ -176,7 +183,6 @@ static Nmethod *decode(const Jvm *jvm, uint64_t address, Cursor *header)
         .points = g_array_new(false, false, sizeof(NmethodPoint)),
         .scopes = g_array_new(false, false, sizeof(NmethodScope)),
         .methods = g_array_new(false, false, sizeof(NmethodMethod)),
-        .scope_at = g_hash_table_new(NULL, NULL),
     };
     const NmethodMethod own = {jvm_field(header, layout->nmethod.method, 8), 0};
     const NmethodScope start = {.index = NMETHOD_AT_ENTRY};

@@ -161,14 +161,15 @@ V8Function *v8_function_new(V8Heap *heap, const V8Object *shared, const V8Object
                             uint64_t identity, V8Script *script)
 {
     Declaration declaration = {0};
-    char *name = read_declaration(heap, shared, &declaration) ? read_name(heap, shared, &declaration) : NULL;
+    g_autofree char *name =
+        read_declaration(heap, shared, &declaration) ? read_name(heap, shared, &declaration) : NULL;
     if (!name)
         return NULL;
     V8Function *function = g_new(V8Function, 1);
     *function = (V8Function){.identity = identity,
                              .shared = shared->tagged,
                              .script = script,
-                             .name = g_realloc(name, strlen(name) + 1),
+                             .name = frame_text(name),
                              .start = MAX(declaration.start, 0),
                              .name_at = V8_NO_OFFSET};
     if (script->map || script->pending)
@@ -185,7 +186,7 @@ void v8_function_free(V8Function *function)
     function->script->references--;
     v8_sites_clear(&function->sites);
     g_bytes_unref(function->positions);
-    g_free(function->name);
+    g_ref_string_release(function->name);
     g_free(function);
 }
 
@@ -282,12 +283,12 @@ Frame *v8_function_frame(V8Function *function, FrameTable *frames, V8Tier tier, 
         info.line = info.start_line;
         info.flags |= FRAME_APPROXIMATE;
     }
-    /* Many instructions share a line, and interning hashes three strings. */
+    /* Many instructions share a line. */
     V8Site site;
     uint32_t key = FRAME_KEY | (info.line << TIER_BITS | tier) << FLAG_BITS | info.flags;
     if (v8_sites_find(&function->sites, key, &site) && site.one->info.line == info.line)
         return site.one;
-    Frame *frame = frame_table_intern(frames, &info);
+    Frame *frame = script->map ? frame_table_intern(frames, &info) : frame_table_intern_known(frames, &info);
     return v8_sites_add(&function->sites, key, &frame, 1).one;
 }
 

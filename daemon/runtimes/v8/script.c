@@ -182,7 +182,7 @@ V8Script *v8_script_new(V8Heap *heap, const V8Object *object, V8MapSource maps)
     V8Script *script = g_new(V8Script, 1);
     *script = (V8Script){.id = v8_smi(v8_object_word(object, V8_SCRIPT_ID)),
                          .object = object->tagged,
-                         .file = g_steal_pointer(&file),
+                         .file = frame_text(file),
                          .line_offset = v8_smi(v8_object_word(object, V8_SCRIPT_LINE_OFFSET)),
                          .attempts_left = ATTEMPTS};
     v8_script_settle(script, heap, maps);
@@ -195,7 +195,7 @@ void v8_script_free(V8Script *script)
         return;
     map_load_release(script->load);
     g_free(script->line_starts);
-    g_free(script->file);
+    g_ref_string_release(script->file);
     g_free(script);
 }
 
