@@ -88,7 +88,7 @@ WALK_INLINE void take_event(struct workspace *s, struct task_struct *task, struc
 {
     struct walk *w = &s->walk;
     struct probe_hit *hit = (struct probe_hit *)s->kernel;
-    read_user_registers(w);
+    read_user_registers(w, task);
     begin_walk(s, task);
     if (meter->order.take == PROBE_TAKE_LIST) {
         take_list(w, &meter->order);

@@ -165,7 +165,7 @@ WALK_INLINE void end_walk(struct workspace *s)
 WALK_INLINE void take_user_stack(struct workspace *s, struct task_struct *task,
                                  const struct process_description *process)
 {
-    bool walkable = read_user_registers(&s->walk);
+    bool walkable = read_user_registers(&s->walk, task);
     leave_probe(s, task, process);
     begin_walk(s, task);
     if (walkable)

@@ -28,19 +28,16 @@ WALK_INLINE __u64 second_argument(const void *context)
     return ((const struct saved_registers *)context)->si;
 }
 
-/* Returns 0 for 32-bit code, which the walker cannot follow. A function of its own, so that its large frame
- * is not on the BPF stack during the walk. */
-WALK_FUNCTION(read_user_registers)
+/* False for 32-bit code, which the walker cannot follow. */
+WALK_INLINE bool read_user_registers(struct walk *w, struct task_struct *task)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct saved_registers s;
-    bpf_probe_read_kernel(&s, sizeof s, (void *)bpf_task_pt_regs(task));
+    const struct saved_registers *s = (const void *)bpf_task_pt_regs(task);
     __u64 *r = w->top.r;
-    r[WALK_RAX] = s.ax, r[WALK_RDX] = s.dx, r[WALK_RCX] = s.cx, r[WALK_RBX] = s.bx;
-    r[WALK_RSI] = s.si, r[WALK_RDI] = s.di, r[WALK_RBP] = s.bp, r[WALK_RSP] = s.sp;
-    r[WALK_R8] = s.r8, r[WALK_R9] = s.r9, r[WALK_R10] = s.r10, r[WALK_R11] = s.r11;
-    r[WALK_R12] = s.r12, r[WALK_R13] = s.r13, r[WALK_R14] = s.r14, r[WALK_R15] = s.r15;
-    w->top.pc = s.ip;
+    r[WALK_RAX] = s->ax, r[WALK_RDX] = s->dx, r[WALK_RCX] = s->cx, r[WALK_RBX] = s->bx;
+    r[WALK_RSI] = s->si, r[WALK_RDI] = s->di, r[WALK_RBP] = s->bp, r[WALK_RSP] = s->sp;
+    r[WALK_R8] = s->r8, r[WALK_R9] = s->r9, r[WALK_R10] = s->r10, r[WALK_R11] = s->r11;
+    r[WALK_R12] = s->r12, r[WALK_R13] = s->r13, r[WALK_R14] = s->r14, r[WALK_R15] = s->r15;
+    w->top.pc = s->ip;
     w->thread_pointer = task->thread.fsbase;
-    return (__u16)s.cs == USER_CODE_SEGMENT_64;
+    return (__u16)s->cs == USER_CODE_SEGMENT_64;
 }

@@ -20,6 +20,7 @@ struct Cfi {
     uint64_t table;   /* the address of the file's own table, or 0 */
     uint32_t count;   /* of its entries */
     GArray *resident; /* the first entry of each of its groups; without a table, all entries */
+    Fde fde;          /* the last one read, for its CIE: most functions share one */
 };
 
 static bool read_header(Cfi *cfi, const Memory *file, Extent header)
@@ -83,6 +84,7 @@ void cfi_free(Cfi *cfi)
     if (!cfi)
         return;
     g_array_unref(cfi->resident);
+    fde_clear(&cfi->fde);
     g_free(cfi);
 }
 
@@ -133,15 +135,17 @@ bool cfi_find(Cfi *cfi, const Memory *file, uint64_t address, CfiRow *row, uint6
         entry = search(cfi, group, size / sizeof *entry, address, &row->end);
     }
 
-    g_auto(Fde) fde = {0};
+    Fde *fde = &cfi->fde;
     uint64_t next = 0;
-    if (!entry || !fde_read(&fde, file, cfi->base + (uint64_t)entry->fde, &next) || address < fde.start)
-        return false;
-    if (address >= fde.end) {
-        row->start = fde.end;
-        return false;
+    bool is_read =
+        entry && fde_read(fde, file, cfi->base + (uint64_t)entry->fde, &next) && address >= fde->start;
+    bool holds = is_read && address < fde->end;
+    if (holds) {
+        *row = cfi_program_run(fde, address);
+        *function_start = fde->start;
+    } else if (is_read) {
+        row->start = fde->end;
     }
-    *row = cfi_program_run(&fde, address);
-    *function_start = fde.start;
-    return true;
+    g_clear_pointer(&fde->fde_bytes, g_free);
+    return holds;
 }

@@ -5,6 +5,7 @@
 #define MAX_FDE_SIZE (1024 * 1024)
 #define MAX_CIE_SIZE 1024 /* it may be read again for each FDE */
 #define LENGTH_SIZE 4
+#define USUAL_RECORD_SIZE 256
 #define FORMAT_MASK 0x0f
 #define APPLICATION_MASK 0x70
 
@@ -37,12 +38,18 @@ uint64_t eh_frame_pointer(Cursor *cursor, uint8_t encoding, uint64_t address)
 /* The bytes after a record's length. */
 static Cursor read_record(const Memory *file, uint64_t address, uint32_t limit, uint8_t **bytes)
 {
-    uint32_t size = 0;
-    if (!memory_read(file, address, &size, LENGTH_SIZE) || size == 0 || size > limit)
+    uint8_t head[USUAL_RECORD_SIZE];
+    Cursor start = cursor_over(head, file->read(file, address, head, sizeof head));
+    uint32_t size = cursor_uint(&start, LENGTH_SIZE);
+    if (size == 0 || size > limit)
         return (Cursor){.failed = true};
     *bytes = g_realloc(*bytes, size);
     Cursor cursor = cursor_over(*bytes, size);
-    cursor.failed = !memory_read(file, address + LENGTH_SIZE, *bytes, size);
+    const uint8_t *whole = cursor_take(&start, size);
+    if (whole)
+        memcpy(*bytes, whole, size);
+    else
+        cursor.failed = !memory_read(file, address + LENGTH_SIZE, *bytes, size);
     return cursor;
 }
 
