@@ -1,4 +1,4 @@
-/* The walker's view of the user stack. A read costs as much as a kilobyte of copying, so it takes a window.
+/* The walker's view of the user stack. A read costs as much as kilobytes of copying, so it takes a window.
  */
 #pragma once
 

@@ -100,7 +100,7 @@ struct walk_position {
     __u64 exact; /* see WALK_FRAME_EXACT */
 };
 
-#define WALK_WINDOW_SIZE 1024
+#define WALK_WINDOW_SIZE 2048
 #define WALK_MEMO_BITS 10
 
 /* The rule of a return address that this CPU has met lately. */
