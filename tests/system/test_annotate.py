@@ -463,4 +463,6 @@ def test_a_real_deopt_is_marked_inside_the_inlined_function(warm):
     def deopts():
         call = hottest(ask(daemon, process, "work")["functions"][0]["lines"], "total")
         return [(line["line"], line["deopts"]) for line in lines_of(call["inlined"][0]) if line["deopts"]]
-    assert wait_for(deopts, "the deopt") == [(marked(source, "DEOPT"), [{"reason": "wrong map", "count": 1}])]
+    [(line, [deopt])] = wait_for(deopts, "the deopt")
+    assert (line, deopt["reason"]) == (marked(source, "DEOPT"), "wrong map")
+    assert deopt["count"] <= 3  # once in each code: work's, its loop's entry, and scramble's own
