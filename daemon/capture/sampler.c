@@ -7,10 +7,12 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/perf_event.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
@@ -23,7 +25,12 @@
 #define MAX_SIGHTINGS (sizeof((struct sampler_bpf__bss *)0)->sightings / 4)
 
 struct Sampler {
-    struct sampler_bpf *bpf;
+    /* libbpf's object holds half a megabyte of instructions and types, so these outlive it. */
+    GArray *descriptors;
+    int on_tick, on_probe, name_kernel_address; /* programs */
+    int ring_map, process_map;
+    struct sampler_bpf__bss *shared;
+
     Ring *ring;
     SamplerReader reader;
     void *context;
@@ -58,11 +65,34 @@ static bool explain_failure(GError **error)
                      g_strerror(cause));
 }
 
-static bool load(Sampler *sampler, int cpus, uint64_t samples_per_second)
+static int keep(Sampler *sampler, int descriptor)
 {
-    struct sampler_bpf *bpf = sampler->bpf = sampler_bpf__open();
-    if (!bpf)
-        return false;
+    int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
+    g_array_append_val(sampler->descriptors, copy);
+    return copy;
+}
+
+static bool take_over(Sampler *sampler, const struct sampler_bpf *bpf)
+{
+    struct bpf_map *map;
+    bpf_object__for_each_map (map, bpf->obj) {
+        int copy = keep(sampler, bpf_map__fd(map));
+        if (map == bpf->maps.ring)
+            sampler->ring_map = copy;
+        else if (map == bpf->maps.processes)
+            sampler->process_map = copy;
+    }
+    sampler->on_tick = keep(sampler, bpf_program__fd(bpf->progs.on_tick));
+    sampler->on_probe = keep(sampler, bpf_program__fd(bpf->progs.on_probe));
+    sampler->name_kernel_address = keep(sampler, bpf_program__fd(bpf->progs.name_kernel_address));
+    void *shared = mmap(NULL, sizeof *sampler->shared, PROT_READ | PROT_WRITE, MAP_SHARED,
+                        bpf_map__fd(bpf->maps.bss), 0);
+    sampler->shared = shared == MAP_FAILED ? NULL : shared;
+    return sampler->shared && sampler->name_kernel_address >= 0;
+}
+
+static bool load(Sampler *sampler, struct sampler_bpf *bpf, int cpus, uint64_t samples_per_second)
+{
     uint64_t ring_size = SMALLEST_RING;
     while (ring_size < MIN(samples_per_second * RING_BYTES_PER_HZ, LARGEST_RING))
         ring_size *= 2;
@@ -73,9 +103,9 @@ static bool load(Sampler *sampler, int cpus, uint64_t samples_per_second)
 
     LIBBPF_OPTS(bpf_test_run_opts, once);
     if (sampler_bpf__load(bpf) != 0 ||
-        bpf_prog_test_run_opts(bpf_program__fd(bpf->progs.introduce), &once) != 0)
+        bpf_prog_test_run_opts(bpf_program__fd(bpf->progs.introduce), &once) != 0 || !take_over(sampler, bpf))
         return false;
-    sampler->ring = ring_new(bpf_map__fd(bpf->maps.ring), ring_size);
+    sampler->ring = ring_new(sampler->ring_map, ring_size);
     return sampler->ring != NULL;
 }
 
@@ -83,14 +113,14 @@ Sampler *sampler_new(int cpus, uint64_t samples_per_second, SamplerReader reader
                      GError **error)
 {
     g_autoptr(Sampler) sampler = g_new0(Sampler, 1);
+    sampler->descriptors = g_array_new(FALSE, FALSE, sizeof(int));
     sampler->reader = reader;
     sampler->context = context;
     libbpf_set_print(log_libbpf);
-    if (!load(sampler, cpus, samples_per_second)) {
-        explain_failure(error);
-        return NULL;
-    }
-    return g_steal_pointer(&sampler);
+    struct sampler_bpf *bpf = sampler_bpf__open();
+    bool is_loaded = (bpf && load(sampler, bpf, cpus, samples_per_second)) || explain_failure(error);
+    sampler_bpf__destroy(bpf);
+    return is_loaded ? g_steal_pointer(&sampler) : NULL;
 }
 
 void sampler_free(Sampler *sampler)
@@ -98,14 +128,18 @@ void sampler_free(Sampler *sampler)
     if (!sampler)
         return;
     ring_free(sampler->ring);
-    sampler_bpf__destroy(sampler->bpf);
+    if (sampler->shared)
+        munmap(sampler->shared, sizeof *sampler->shared);
+    for (guint i = 0; i < sampler->descriptors->len; i++)
+        close(g_array_index(sampler->descriptors, int, i));
+    g_array_unref(sampler->descriptors);
     g_free(sampler);
 }
 
-static int attach(const struct bpf_program *program, int event, uint64_t cookie)
+static int attach(int program, int event, uint64_t cookie)
 {
     LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = cookie);
-    int link = bpf_link_create(bpf_program__fd(program), event, BPF_PERF_EVENT, &options);
+    int link = bpf_link_create(program, event, BPF_PERF_EVENT, &options);
     if (link < 0)
         return -1;
     ioctl(event, PERF_EVENT_IOC_ENABLE, 0);
@@ -114,27 +148,27 @@ static int attach(const struct bpf_program *program, int event, uint64_t cookie)
 
 int sampler_attach(Sampler *sampler, int event, unsigned stream)
 {
-    return attach(sampler->bpf->progs.on_tick, event, stream);
+    return attach(sampler->on_tick, event, stream);
 }
 
 int sampler_attach_probe(Sampler *sampler, int event, uint64_t cookie)
 {
-    return attach(sampler->bpf->progs.on_probe, event, cookie);
+    return attach(sampler->on_probe, event, cookie);
 }
 
 struct probe_meter *sampler_meters(Sampler *sampler)
 {
-    return sampler->bpf->bss->meters;
+    return sampler->shared->meters;
 }
 
 int sampler_fd(const Sampler *sampler)
 {
-    return bpf_map__fd(sampler->bpf->maps.ring);
+    return sampler->ring_map;
 }
 
 bool sampler_read(Sampler *sampler)
 {
-    __atomic_store_n(&sampler->bpf->bss->wake_due_ns, 0, __ATOMIC_RELAXED);
+    __atomic_store_n(&sampler->shared->wake_due_ns, 0, __ATOMIC_RELAXED);
     bool emptied = true;
     size_t size = 0;
     for (const void *bytes; emptied && (bytes = ring_peek(sampler->ring, &size));
@@ -143,44 +177,43 @@ bool sampler_read(Sampler *sampler)
         emptied = !raw_sample_parse(&sample, bytes, size) || sampler->reader(sampler->context, &sample);
     }
     /* Not before: epoll drops the wake-up of a sample that has been read meanwhile. */
-    __atomic_store_n(&sampler->bpf->bss->wake_sent, 0, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&sampler->shared->wake_sent, 0, __ATOMIC_SEQ_CST);
     return emptied;
 }
 
 bool sampler_describe(Sampler *sampler, struct process_key key, struct process_description *description)
 {
     description->serial = walk_mix(++sampler->descriptions);
-    return bpf_map_update_elem(bpf_map__fd(sampler->bpf->maps.processes), &key, description, BPF_ANY) == 0;
+    return bpf_map_update_elem(sampler->process_map, &key, description, BPF_ANY) == 0;
 }
 
 void sampler_forget(Sampler *sampler, struct process_key key)
 {
-    bpf_map_delete_elem(bpf_map__fd(sampler->bpf->maps.processes), &key);
+    bpf_map_delete_elem(sampler->process_map, &key);
 }
 
 struct rule_cache *sampler_rules(Sampler *sampler)
 {
-    return &sampler->bpf->bss->rules;
+    return &sampler->shared->rules;
 }
 
-const char *sampler_name_kernel_address(void *sampler, uint64_t address)
+const char *sampler_name_kernel_address(void *context, uint64_t address)
 {
-    struct sampler_bpf *bpf = ((Sampler *)sampler)->bpf;
+    const Sampler *sampler = context;
     LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &address, .ctx_size_in = sizeof address);
-    bool is_named =
-        bpf_prog_test_run_opts(bpf_program__fd(bpf->progs.name_kernel_address), &run) == 0 && run.retval == 0;
-    return is_named ? bpf->bss->kernel_name : "";
+    bool is_named = bpf_prog_test_run_opts(sampler->name_kernel_address, &run) == 0 && run.retval == 0;
+    return is_named ? sampler->shared->kernel_name : "";
 }
 
 uint64_t sampler_take_lost(Sampler *sampler, unsigned stream)
 {
-    __u64 *lost = &sampler->bpf->bss->lost[stream];
+    __u64 *lost = &sampler->shared->lost[stream];
     return *lost ? __atomic_exchange_n(lost, 0, __ATOMIC_RELAXED) : 0;
 }
 
 void sampler_age_sightings(Sampler *sampler)
 {
-    struct sampler_bpf__bss *shared = sampler->bpf->bss;
+    struct sampler_bpf__bss *shared = sampler->shared;
     if (shared->sighting_count < MAX_SIGHTINGS)
         return;
     memset(shared->sightings, 0, sizeof shared->sightings);
@@ -191,9 +224,9 @@ uint64_t sampler_map_bytes(const Sampler *sampler)
 {
     static const char field[] = "memlock:";
     uint64_t total = 0;
-    struct bpf_map *map;
-    bpf_object__for_each_map (map, sampler->bpf->obj) {
-        g_autofree char *path = g_strdup_printf("/proc/self/fdinfo/%d", bpf_map__fd(map));
+    for (guint i = 0; i < sampler->descriptors->len; i++) {
+        g_autofree char *path =
+            g_strdup_printf("/proc/self/fdinfo/%d", g_array_index(sampler->descriptors, int, i));
         g_autofree char *text = NULL;
         const char *line = g_file_get_contents(path, &text, NULL, NULL) ? strstr(text, field) : NULL;
         total += line ? g_ascii_strtoull(line + strlen(field), NULL, 10) : 0;

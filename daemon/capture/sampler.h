@@ -37,11 +37,11 @@ bool sampler_describe(Sampler *sampler, struct process_key key, struct process_d
 void sampler_forget(Sampler *sampler, struct process_key key);
 
 struct rule_cache *sampler_rules(Sampler *sampler);
-/* A KernelLookup. */
-const char *sampler_name_kernel_address(void *sampler, uint64_t address);
+/* A KernelLookup, whose context is the sampler. */
+const char *sampler_name_kernel_address(void *context, uint64_t address);
 /* How many samples found the ring full since the last call. */
 uint64_t sampler_take_lost(Sampler *sampler, unsigned stream);
 /* Starts the set of sighted identities afresh if it has grown too full to tell new ones. */
 void sampler_age_sightings(Sampler *sampler);
-/* The kernel memory behind the maps. */
+/* The kernel memory behind the maps and programs. */
 uint64_t sampler_map_bytes(const Sampler *sampler);

@@ -2,7 +2,7 @@
  * at most two edges and four bytes for each frame of its own, and is compared in runs. */
 #pragma once
 
-#include "daemon/store/buffer.h"
+#include "daemon/model/buffer.h"
 #include "proto/profile.h"
 
 /* One of a sequence of stacks. */

@@ -122,10 +122,28 @@ TEST(a_prefixed_bytecode_is_one_step_of_sparkplug_s_table)
     static const uint8_t bytecode[] = {9, 0, 0, 9, 0, 0, 1, 9, 0, 0, 0, 0, 9, 0},
                          lengths[] = {10, 4, 0, 4, 4};
     static const int32_t expected[][2] = {{9, V8_NO_OFFSET}, {10, 0}, {13, 0}, {14, 6}, {18, 12}};
+    g_autoptr(GBytes) steps = v8_baseline_steps(cursor_over(lengths, sizeof lengths),
+                                                cursor_over(bytecode, sizeof bytecode), &sizes);
     for (size_t i = 0; i < G_N_ELEMENTS(expected); i++)
-        assert_int_equal(v8_baseline_offset(cursor_over(lengths, sizeof lengths),
-                                            cursor_over(bytecode, sizeof bytecode), &sizes, expected[i][0]),
-                         expected[i][1]);
+        assert_int_equal(v8_baseline_offset(v8_cursor_over(steps), expected[i][0]), expected[i][1]);
+}
+
+TEST(each_offset_lies_in_its_line)
+{
+    enum {
+        MOST_LINES = 100
+    };
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    uint32_t starts[MOST_LINES + 1] = {0};
+    for (uint32_t count = 1; count <= MOST_LINES; count++) {
+        starts[count] = starts[count - 1] + g_rand_int_range(random, 1, 2 << g_rand_int_range(random, 0, 20));
+        g_autofree V8Lines *lines = v8_lines_new(starts, count);
+        for (uint32_t i = 0; i < count; i++) {
+            assert_int_equal(v8_lines_find(lines, starts[i]).index, i);
+            assert_int_equal(v8_lines_find(lines, starts[i + 1] - 1).start, starts[i]);
+        }
+        assert_int_equal(v8_lines_find(lines, UINT32_MAX).index, count - 1);
+    }
 }
 
 TEST(a_heap_that_is_not_as_the_layout_says_fails_the_check)
@@ -334,6 +352,7 @@ int main(void)
         cmocka_unit_test(a_string_is_followed_to_where_a_collection_has_moved_it),
         cmocka_unit_test(both_encodings_of_position_tables_give_the_last_entry_at_or_before_an_offset),
         cmocka_unit_test(a_prefixed_bytecode_is_one_step_of_sparkplug_s_table),
+        cmocka_unit_test(each_offset_lies_in_its_line),
         cmocka_unit_test(a_heap_that_is_not_as_the_layout_says_fails_the_check),
         cmocka_unit_test(a_line_is_approximate_until_v8_records_positions),
         cmocka_unit_test(a_source_that_was_being_moved_is_read_at_a_later_sample),

@@ -76,7 +76,6 @@ void v8_compiled_free(V8Compiled *compiled)
         release(compiled->inlined[i].function);
     g_free(compiled->inlined);
     g_bytes_unref(compiled->table);
-    g_bytes_unref(compiled->bytecode);
     g_clear_pointer(&compiled->safepoints, g_array_unref);
     v8_sites_clear(&compiled->sites);
     g_free(compiled);
@@ -85,7 +84,7 @@ void v8_compiled_free(V8Compiled *compiled)
 size_t v8_compiled_size(const V8Compiled *compiled)
 {
     return 2 * sizeof *compiled + compiled->inlined_count * sizeof(V8Inlined) +
-           v8_bytes_size(compiled->table) + v8_bytes_size(compiled->bytecode) +
+           v8_bytes_size(compiled->table) +
            (compiled->safepoints ? compiled->safepoints->len * sizeof(V8Safepoint) : 0) +
            v8_sites_size(&compiled->sites);
 }
@@ -225,26 +224,29 @@ static size_t optimized_frames(V8Compiled *compiled, V8Catalog *catalog, uint32_
     return v8_compiled_frames(compiled, catalog->home->frames, position, frames, V8_MAX_INLINE_DEPTH);
 }
 
+static GBytes *read_steps(const V8Compiled *compiled, V8Heap *heap, const V8BytecodeSizes *sizes)
+{
+    V8Object array;
+    if (v8_object_read(heap, compiled->code.data, &array) == heap->layout->type_interpreter_data)
+        array.tagged = v8_object_word(&array, V8_WRAPPED);
+    g_autoptr(GBytes) table = v8_heap_bytes(heap, compiled->code.table, V8_ARRAY_DATA);
+    g_autoptr(GBytes) bytecode = v8_heap_bytes(heap, array.tagged, heap->layout->bytecode_data);
+    if (!table || !bytecode || !v8_heap_held_still(heap, compiled->current))
+        return NULL;
+    return v8_baseline_steps(v8_cursor_over(table), v8_cursor_over(bytecode), sizes);
+}
+
 static size_t sparkplug_frames(V8Compiled *compiled, V8Catalog *catalog, const V8BytecodeSizes *sizes,
                                uint32_t address, Frame **frames)
 {
     V8Heap *heap = &catalog->heap;
     if (!v8_function_has_positions(compiled->function, heap))
         return 0;
-    if (!compiled->bytecode && is_current(compiled, heap)) {
-        V8Object bytecode;
-        if (v8_object_read(heap, compiled->code.data, &bytecode) == heap->layout->type_interpreter_data)
-            bytecode.tagged = v8_object_word(&bytecode, V8_WRAPPED);
-        g_bytes_unref(compiled->table);
-        compiled->table = v8_heap_bytes(heap, compiled->code.table, V8_ARRAY_DATA);
-        compiled->bytecode = v8_heap_bytes(heap, bytecode.tagged, heap->layout->bytecode_data);
-        if (!v8_heap_held_still(heap, compiled->current))
-            g_clear_pointer(&compiled->bytecode, g_bytes_unref);
-    }
-    if (!compiled->table || !compiled->bytecode)
+    if (!compiled->table && is_current(compiled, heap))
+        compiled->table = read_steps(compiled, heap, sizes);
+    if (!compiled->table)
         return 0;
-    int32_t bytecode_offset = v8_baseline_offset(v8_cursor_over(compiled->table),
-                                                 v8_cursor_over(compiled->bytecode), sizes, address);
+    int32_t bytecode_offset = v8_baseline_offset(v8_cursor_over(compiled->table), address);
     frames[0] = v8_function_frame(compiled->function, catalog->home->frames, V8_TIER_SPARKPLUG,
                                   v8_function_source_offset(compiled->function, heap, bytecode_offset), 0);
     return 1;

@@ -22,8 +22,7 @@ typedef struct {
     V8Function *function; /* NULL if it is not JavaScript, or unclaimed */
     V8Inlined *inlined;
     uint32_t inlined_count;
-    GBytes *table;      /* source positions, or Sparkplug's bytecode offsets */
-    GBytes *bytecode;   /* Sparkplug's, once its function has positions */
+    GBytes *table;      /* source positions; or Sparkplug's steps, once its function has positions */
     GArray *safepoints; /* with `exits`: read when first needed */
     V8Exits exits;
     V8Sites sites;

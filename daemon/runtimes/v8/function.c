@@ -270,12 +270,12 @@ Frame *v8_function_frame(V8Function *function, FrameTable *frames, V8Tier tier, 
 {
     const V8Script *script = function->script;
     if (!function->start_line)
-        function->start_line = v8_script_line(script, function->start, 0);
+        function->start_line = v8_script_line(script, function->start);
     FrameInfo info = {.name = function->name,
                       .file = script->file,
                       .tier = tier_names[tier],
                       .start_line = function->start_line,
-                      .line = v8_script_line(script, offset, function->start_line),
+                      .line = v8_script_line(script, offset),
                       .kind = FRAME_SCRIPT,
                       .flags = flags};
     g_autofree char *original G_GNUC_UNUSED = script->map ? apply_map(function, offset, &info) : NULL;

@@ -1,5 +1,7 @@
 #include "daemon/runtimes/v8/positions.h"
 
+#include "daemon/model/buffer.h"
+
 enum {
     /* A SourcePosition: a bit for "not JavaScript", then the offset and the inlining, each plus one. */
     OFFSET_SHIFT = 1,
@@ -48,19 +50,37 @@ V8Position v8_position_at(const V8Layout *layout, Cursor table, uint32_t code_of
     return v8_position_unpack(found);
 }
 
-int32_t v8_baseline_offset(Cursor table, Cursor bytecode, const V8BytecodeSizes *sizes, uint32_t code_offset)
+/* Returns its length, or 0 if it is malformed. */
+static size_t pass_bytecode(Cursor *bytecode, const V8BytecodeSizes *sizes)
 {
-    uint64_t end = cursor_uleb(&table);
-    int32_t offset = V8_NO_OFFSET;
-    while (end <= code_offset && cursor_left(&table) && cursor_left(&bytecode)) {
-        end += (uint32_t)cursor_uleb(&table);
-        offset = bytecode.position;
-        unsigned opcode = cursor_uint(&bytecode, 1), scale = 0;
-        if (opcode <= LAST_PREFIX) {
-            scale = 1 + (opcode & 1);
-            opcode = cursor_uint(&bytecode, 1);
-        }
-        cursor_take(&bytecode, sizes->size[scale][opcode] - UINT64_C(1));
+    size_t start = bytecode->position;
+    unsigned opcode = cursor_uint(bytecode, 1), scale = 0;
+    if (opcode <= LAST_PREFIX) {
+        scale = 1 + (opcode & 1);
+        opcode = cursor_uint(bytecode, 1);
     }
-    return bytecode.failed ? V8_NO_OFFSET : offset;
+    return cursor_take(bytecode, sizes->size[scale][opcode] - UINT64_C(1)) ? bytecode->position - start : 0;
+}
+
+GBytes *v8_baseline_steps(Cursor table, Cursor bytecode, const V8BytecodeSizes *sizes)
+{
+    g_auto(Buffer) steps = {0};
+    buffer_uleb(&steps, next_number(&table));
+    while (cursor_left(&table) && cursor_left(&bytecode)) {
+        buffer_uleb(&steps, (uint32_t)next_number(&table));
+        buffer_uleb(&steps, pass_bytecode(&bytecode, sizes));
+    }
+    return g_bytes_new(steps.data, steps.size);
+}
+
+int32_t v8_baseline_offset(Cursor steps, uint32_t code_offset)
+{
+    uint64_t end = next_number(&steps);
+    int32_t offset = V8_NO_OFFSET, next = 0;
+    while (end <= code_offset && cursor_left(&steps)) {
+        end += next_number(&steps);
+        offset = next;
+        next += (int32_t)next_number(&steps);
+    }
+    return next == offset ? V8_NO_OFFSET : offset;
 }

@@ -23,6 +23,9 @@ typedef struct {
     uint8_t size[3][256];
 } V8BytecodeSizes;
 
-/* The offset of the bytecode that Sparkplug compiled to the instruction at `code_offset`; V8_NO_OFFSET in
- * the prologue. `table` holds the length of the prologue's machine code, then of each bytecode's. */
-int32_t v8_baseline_offset(Cursor table, Cursor bytecode, const V8BytecodeSizes *sizes, uint32_t code_offset);
+/* Sparkplug's `table` holds the length of the prologue's machine code, then of each bytecode's. This puts
+ * each bytecode's own length beside that, so that the bytecode need not be kept. */
+GBytes *v8_baseline_steps(Cursor table, Cursor bytecode, const V8BytecodeSizes *sizes);
+/* The offset of the bytecode that was compiled to the instruction at `code_offset`; V8_NO_OFFSET in the
+ * prologue. */
+int32_t v8_baseline_offset(Cursor steps, uint32_t code_offset);

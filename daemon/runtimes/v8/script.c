@@ -7,7 +7,6 @@ enum {
     MAX_LINES = 2 << 20,
     ATTEMPTS = 256, /* one a sample */
     UNITS_PER_ATTEMPT = 64 << 10,
-    NEAR_LINES = 64,
     LINE_SEPARATOR = 0x2028,
     PARAGRAPH_SEPARATOR = 0x2029,
 };
@@ -150,8 +149,7 @@ static bool read_source(V8Script *script, V8Heap *heap, V8MapSource maps)
         return false;
     script->attempts_left = 0;
     v8_budget_keep(heap->budget, starts->len * sizeof(uint32_t));
-    script->line_count = starts->len;
-    script->line_starts = g_realloc_n(g_array_steal(starts, NULL), script->line_count, sizeof(uint32_t));
+    script->lines = v8_lines_new((const uint32_t *)starts->data, starts->len);
     if (maps.target)
         script->load = start_map(script, heap, &after, maps);
     return true;
@@ -194,40 +192,28 @@ void v8_script_free(V8Script *script)
     if (!script)
         return;
     map_load_release(script->load);
-    g_free(script->line_starts);
+    g_free(script->lines);
     g_ref_string_release(script->file);
     g_free(script);
 }
 
 size_t v8_script_size(const V8Script *script)
 {
-    return sizeof *script + strlen(script->file) + script->line_count * sizeof(uint32_t);
+    return sizeof *script + strlen(script->file) + v8_lines_size(script->lines);
 }
 
-/* A function's lines mostly lie just after its first, and a search of the whole table is all cache misses. */
-static uint32_t line_index(const V8Script *script, uint32_t offset, uint64_t near)
+uint32_t v8_script_line(const V8Script *script, int32_t offset)
 {
-    bool is_near = near < script->line_count && near + NEAR_LINES < script->line_count &&
-                   script->line_starts[near] <= offset && offset < script->line_starts[near + NEAR_LINES];
-    uint32_t index = is_near ? near : 0;
-    for (uint32_t count = is_near ? NEAR_LINES : script->line_count; count > 1; count -= count / 2)
-        if (script->line_starts[index + count / 2] <= offset)
-            index += count / 2;
-    return index;
-}
-
-uint32_t v8_script_line(const V8Script *script, int32_t offset, uint32_t near)
-{
-    if (!script->line_starts || offset < 0)
+    if (!script->lines || offset < 0)
         return 0;
-    int64_t first = (int64_t)script->line_offset + 1;
-    return MAX(line_index(script, offset, near - first) + first, 1);
+    int64_t line = (int64_t)v8_lines_find(script->lines, offset).index + script->line_offset + 1;
+    return MAX(line, 1);
 }
 
 bool v8_script_original(const V8Script *script, int32_t offset, SourceMapPlace *place)
 {
     if (!script->map || offset < 0)
         return false;
-    uint32_t line = line_index(script, offset, 0);
-    return source_map_find(script->map, line, offset - script->line_starts[line], place);
+    V8Line line = v8_lines_find(script->lines, offset);
+    return source_map_find(script->map, line.index, offset - line.start, place);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/runtimes/v8/heap.h"
+#include "daemon/runtimes/v8/lines.h"
 #include "daemon/runtimes/v8/map_loader.h"
 
 /* The file of code that came from eval or new Function, and has no sourceURL. */
@@ -12,8 +13,7 @@ typedef struct {
     uint64_t object; /* where it was read */
     char *file;
     int32_t line_offset;
-    uint32_t *line_starts; /* NULL if the source could not be read */
-    uint32_t line_count;
+    V8Lines *lines;         /* NULL if the source could not be read */
     uint32_t attempts_left; /* at reading it */
     MapLoad *load;
     const SourceMap *map;
@@ -39,7 +39,7 @@ size_t v8_script_size(const V8Script *script);
  * has been parsed. True if that changed what the script answers. */
 bool v8_script_settle(V8Script *script, V8Heap *heap, V8MapSource maps);
 
-/* The line, from 1, of an offset in the code that runs; 0 if unknown. `near` is an earlier answer, or 0. */
-uint32_t v8_script_line(const V8Script *script, int32_t offset, uint32_t near);
+/* The line, from 1, of an offset in the code that runs; 0 if unknown. */
+uint32_t v8_script_line(const V8Script *script, int32_t offset);
 /* Where that code came from; false if no source map says. */
 bool v8_script_original(const V8Script *script, int32_t offset, SourceMapPlace *place);
