@@ -4,7 +4,15 @@
 #include "bpf/walk/walk.h"
 #include "bpf/window.h"
 
-struct rule_cache rules __attribute__((aligned(64)));
+/* One value, which holds all the buckets. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+} rules SEC(".maps");
+
+const volatile __u64 rule_bucket_bits = 0;
 
 /* One bit for each identity seen. Two that share a bit only cost the second its early wake-up. The daemon
  * clears the set when it fills. */
@@ -127,7 +135,10 @@ WALK_FUNCTION(look_up_rule)
         w->rule = rule_frame_pointer(WALK_RULE_GUESS);
         return 0;
     }
-    union walk_rule rule = rule_find(&rules, region->file, w->at.pc - region->bias - !w->at.exact);
+    struct rule_cache cache = {bpf_map_lookup_elem(&rules, &(__u32){0}), rule_bucket_bits};
+    if (!cache.buckets)
+        return 0;
+    union walk_rule rule = rule_find(&cache, region->file, w->at.pc - region->bias - !w->at.exact);
     /* The daemon checks a guess only at the top. Below it, code in a file gets an exact rule. */
     if (rule.kind == WALK_RULE_MISSING || (rule.kind == WALK_RULE_GUESS && (w->depth > 0 || w->irregular)))
         return 0;

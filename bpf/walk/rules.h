@@ -10,7 +10,7 @@
 
 #include "bpf/walk/env.h"
 
-#define RULE_BUCKET_BITS 13
+#define RULE_FEWEST_BUCKET_BITS 12
 #define RULE_WAYS 8
 #define RULE_CELL_BITS 6
 #define RULE_CELLS (1 << RULE_CELL_BITS)
@@ -22,8 +22,13 @@ struct rule_entry {
     __u64 rule;
 };
 
+struct rule_bucket {
+    struct rule_entry ways[RULE_WAYS];
+};
+
 struct rule_cache {
-    struct rule_entry buckets[1 << RULE_BUCKET_BITS][RULE_WAYS];
+    struct rule_bucket *buckets;
+    __u64 bits; /* there are 1 << bits */
 };
 
 /* The key's upper part, for a cell: an address if fine, an address / 64 if coarse. */
@@ -33,15 +38,15 @@ WALK_INLINE __u64 rule_span(__u32 file, bool coarse, __u64 cell)
     return ((__u64)(file & RULE_FILE_MASK) << 1 | coarse) << RULE_SPAN_BITS | number;
 }
 
-WALK_INLINE __u64 rule_bucket(__u64 span)
+WALK_INLINE struct rule_entry *rule_ways(const struct rule_cache *cache, __u64 span)
 {
-    return walk_mix(span) >> (64 - RULE_BUCKET_BITS);
+    return cache->buckets[walk_mix(span) >> (64 - cache->bits)].ways;
 }
 
 WALK_INLINE __u64 rule_probe(const struct rule_cache *cache, __u32 file, bool coarse, __u64 cell)
 {
     __u64 span = rule_span(file, coarse, cell);
-    const struct rule_entry *bucket = cache->buckets[rule_bucket(span)];
+    const struct rule_entry *bucket = rule_ways(cache, span);
     cell %= RULE_CELLS;
     for (int way = 0; way < RULE_WAYS; way++) {
         __u64 rule = *(const volatile __u64 *)&bucket[way].rule;

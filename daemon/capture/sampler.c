@@ -13,6 +13,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
@@ -21,6 +22,7 @@
 #define RING_BYTES_PER_HZ 1024
 #define SMALLEST_RING (2 * 1024 * 1024)
 #define LARGEST_RING (64 * 1024 * 1024)
+#define MAX_RULE_DOUBLINGS 3
 /* One bit in 32 set: as many new identities pass for old ones. */
 #define MAX_SIGHTINGS (sizeof((struct sampler_bpf__bss *)0)->sightings / 4)
 
@@ -30,6 +32,7 @@ struct Sampler {
     int on_tick, on_probe, name_kernel_address; /* programs */
     int ring_map, process_map;
     struct sampler_bpf__bss *shared;
+    struct rule_cache rules;
 
     Ring *ring;
     SamplerReader reader;
@@ -72,6 +75,17 @@ static int keep(Sampler *sampler, int descriptor)
     return copy;
 }
 
+static void *share(const struct bpf_map *map, size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+static size_t rules_size(const Sampler *sampler)
+{
+    return sizeof(struct rule_bucket) << sampler->rules.bits;
+}
+
 static bool take_over(Sampler *sampler, const struct sampler_bpf *bpf)
 {
     struct bpf_map *map;
@@ -85,10 +99,9 @@ static bool take_over(Sampler *sampler, const struct sampler_bpf *bpf)
     sampler->on_tick = keep(sampler, bpf_program__fd(bpf->progs.on_tick));
     sampler->on_probe = keep(sampler, bpf_program__fd(bpf->progs.on_probe));
     sampler->name_kernel_address = keep(sampler, bpf_program__fd(bpf->progs.name_kernel_address));
-    void *shared = mmap(NULL, sizeof *sampler->shared, PROT_READ | PROT_WRITE, MAP_SHARED,
-                        bpf_map__fd(bpf->maps.bss), 0);
-    sampler->shared = shared == MAP_FAILED ? NULL : shared;
-    return sampler->shared && sampler->name_kernel_address >= 0;
+    sampler->shared = share(bpf->maps.bss, sizeof *sampler->shared);
+    sampler->rules.buckets = share(bpf->maps.rules, rules_size(sampler));
+    return sampler->shared && sampler->rules.buckets && sampler->name_kernel_address >= 0;
 }
 
 static bool load(Sampler *sampler, struct sampler_bpf *bpf, int cpus, uint64_t samples_per_second)
@@ -97,6 +110,10 @@ static bool load(Sampler *sampler, struct sampler_bpf *bpf, int cpus, uint64_t s
     while (ring_size < MIN(samples_per_second * RING_BYTES_PER_HZ, LARGEST_RING))
         ring_size *= 2;
     bpf->rodata->ring_size = ring_size;
+    /* A larger machine runs more programs: the cache doubles at 4, 16 and 64 CPUs. */
+    sampler->rules.bits = bpf->rodata->rule_bucket_bits =
+        RULE_FEWEST_BUCKET_BITS + MIN((g_bit_storage(get_nprocs()) - 1) / 2, MAX_RULE_DOUBLINGS);
+    bpf_map__set_value_size(bpf->maps.rules, rules_size(sampler));
     bpf_map__set_max_entries(bpf->maps.ring, ring_size);
     bpf_map__set_max_entries(bpf->maps.workspaces, cpus);
     bpf_map__set_max_entries(bpf->maps.probe_workspaces, cpus + PROBE_WORKSPACE_TRIES - 1);
@@ -130,6 +147,8 @@ void sampler_free(Sampler *sampler)
     ring_free(sampler->ring);
     if (sampler->shared)
         munmap(sampler->shared, sizeof *sampler->shared);
+    if (sampler->rules.buckets)
+        munmap(sampler->rules.buckets, rules_size(sampler));
     for (guint i = 0; i < sampler->descriptors->len; i++)
         close(g_array_index(sampler->descriptors, int, i));
     g_array_unref(sampler->descriptors);
@@ -194,7 +213,7 @@ void sampler_forget(Sampler *sampler, struct process_key key)
 
 struct rule_cache *sampler_rules(Sampler *sampler)
 {
-    return &sampler->shared->rules;
+    return &sampler->rules;
 }
 
 const char *sampler_name_kernel_address(void *context, uint64_t address)

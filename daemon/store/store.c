@@ -4,7 +4,7 @@
 #include "daemon/store/queries.h"
 
 /* A window whose batch grows past this is saved in several. */
-#define BATCH_MAX_BYTES(cpus) ((3U << 20) + MIN(cpus, 128) * (96U << 10))
+#define BATCH_MAX_BYTES(cpus) ((768U << 10) + MIN(cpus, 128) * (112U << 10))
 /* Time without a sample is saved only this often, so that an idle machine's disk and writer rest. */
 #define IDLE_BATCH_NS (30 * NS_PER_SECOND)
 /* Longer silence, or a longer step back, is no delay: the machine slept, or its clock was set. */

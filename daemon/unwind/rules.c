@@ -18,7 +18,7 @@ static void insert_cells(struct rule_cache *cache, uint32_t file, bool coarse, u
     uint64_t span = rule_span(file, coarse, first);
     uint64_t key = (span << RULE_CELL_BITS | first % RULE_CELLS) << RULE_CELL_BITS | last % RULE_CELLS;
     struct rule_entry entry = {key ^ walk_mix(rule.bits), rule.bits};
-    struct rule_entry *bucket = cache->buckets[rule_bucket(span)];
+    struct rule_entry *bucket = rule_ways(cache, span);
     unsigned way = 0;
     while (way < RULE_WAYS - 1 && bucket[way].check != entry.check)
         way++;

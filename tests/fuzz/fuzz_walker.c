@@ -1,5 +1,6 @@
 /* The walker, the simulator and the repair of tops. The input is a process's one mapping, which is both its
  * code and its stack; its first words are the registers, as offsets into it. */
+#include "bpf/walk/v8_types.h"
 #include "daemon/unwind/unwinder.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/fake_memory.h"
@@ -10,7 +11,8 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static struct rule_cache rules;
+    static struct rule_bucket buckets[1 << RULE_FEWEST_BUCKET_BITS];
+    struct rule_cache rules = {buckets, RULE_FEWEST_BUCKET_BITS};
     struct record_user user = {.end = WALK_DEFERRED, .stack_start = BASE, .stack_size = size};
     if (size <= WALK_REGISTERS + 2)
         return 0;
@@ -25,10 +27,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     maps_init(&maps);
     maps_add(&maps, &(MappedFile){.start = BASE, .end = BASE + size, .path = ""});
     FakeMemory memory = fake_memory(BASE, data, size);
-    UnwindScene scene = {.maps = &maps,
-                         .memory = &memory.memory,
-                         .runtime = &(struct walk_runtime){0},
-                         .irregular = choices & 2};
+    /* The other runtimes' fuzz targets run their parts of the walker. */
+    struct walk_runtime runtime = {.kind = choices & 4 ? WALK_RUNTIME_V8 : WALK_RUNTIME_NONE};
+    *(struct v8_description *)runtime.words =
+        (struct v8_description){.wasm_frame_types = choices, .metadata_heap = choices & 8};
+    UnwindScene scene = {
+        .maps = &maps, .memory = &memory.memory, .runtime = &runtime, .irregular = choices & 2};
     RawSample sample = {
         .head = &(struct record){0},
         .user = &user,

@@ -29,6 +29,7 @@ typedef struct {
     BinaryCache *binaries;
     JitSymbols *jit;
     Maps maps;
+    struct rule_bucket buckets[1 << RULE_FEWEST_BUCKET_BITS];
     struct rule_cache rules;
     Unwinder *unwinder;
     GArray *shadow; /* return addresses, outermost first */
@@ -223,6 +224,7 @@ int main(int argc, char **argv)
     stepper.frames = frame_table_new();
     stepper.binaries = binary_cache_new(stepper.frames);
     stepper.jit = jit_symbols_new(stepper.frames, stepper.target, started_ns);
+    stepper.rules = (struct rule_cache){stepper.buckets, RULE_FEWEST_BUCKET_BITS};
     stepper.unwinder = unwinder_new(&stepper.rules);
     stepper.shadow = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     maps_init(&stepper.maps);

@@ -10,10 +10,18 @@ static union walk_rule rule_numbered(int32_t number)
     return (union walk_rule){.kind = WALK_RULE_CFA, .offset = number};
 }
 
+static struct rule_cache *empty_cache(void)
+{
+    static struct rule_bucket buckets[1 << RULE_FEWEST_BUCKET_BITS];
+    static struct rule_cache cache = {buckets, RULE_FEWEST_BUCKET_BITS};
+    memset(buckets, 0, sizeof buckets);
+    return &cache;
+}
+
 TEST(a_rule_is_found_in_its_range_within_the_page_and_nowhere_else)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(2);
-    g_autofree struct rule_cache *cache = g_new0(struct rule_cache, 1);
+    struct rule_cache *cache = empty_cache();
     for (uint32_t file = 1; file < 300; file++) {
         uint64_t start = PAGE + g_rand_int_range(random, 0, PAGE);
         uint64_t end = start + g_rand_int_range(random, 1, file % 2 ? 100 : 2 * PAGE);
@@ -32,7 +40,7 @@ TEST(an_overfull_cache_forgets_rules_but_never_mixes_them_up)
         COUNT = 400000,
         SPACING = 24
     };
-    g_autofree struct rule_cache *cache = g_new0(struct rule_cache, 1);
+    struct rule_cache *cache = empty_cache();
     for (int32_t i = 1; i < COUNT; i++)
         rules_insert(cache, 1 + i % 3, i * SPACING, i * SPACING, i * SPACING + 1, rule_numbered(i));
     unsigned kept = 0;
@@ -41,14 +49,14 @@ TEST(an_overfull_cache_forgets_rules_but_never_mixes_them_up)
         assert_true(rule.kind == WALK_RULE_MISSING || rule.offset == i);
         kept += rule.kind != WALK_RULE_MISSING;
     }
-    assert_in_range(kept, 60000, 65536);
+    assert_in_range(kept, (RULE_WAYS << cache->bits) * 92 / 100, RULE_WAYS << cache->bits);
 }
 
 TEST(a_half_written_entry_matches_nothing)
 {
-    g_autofree struct rule_cache *cache = g_new0(struct rule_cache, 1);
+    struct rule_cache *cache = empty_cache();
     rules_insert(cache, 1, 100, 100, 101, rule_numbered(8));
-    cache->buckets[rule_bucket(rule_span(1, false, 100))][0].rule = rule_numbered(1 << 20).bits;
+    rule_ways(cache, rule_span(1, false, 100))[0].rule = rule_numbered(1 << 20).bits;
     assert_int_equal(rule_find(cache, 1, 100).kind, WALK_RULE_MISSING);
 }
 
