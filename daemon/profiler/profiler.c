@@ -9,7 +9,7 @@
 #include <string.h>
 
 #define BUSY_TICK_US 1000000
-#define IDLE_TICK_US 2000000
+#define IDLE_TICK_US 4000000
 #define TICK_ACCURACY_US 1000
 /* Fewer samples than this in a tick, and the machine counts as idle. */
 #define IDLE_SAMPLES 10
@@ -63,7 +63,6 @@ static void tidy(Profiler *profiler)
     if (pipeline->counters.samples - profiler->samples_at_tidying < IDLE_SAMPLES * TICKS_PER_TIDYING)
         return;
     profiler->samples_at_tidying = pipeline->counters.samples;
-
     malloc_trim(0);
 }
 
@@ -75,14 +74,14 @@ static int on_timer(sd_event_source *source, uint64_t now_us G_GNUC_UNUSED, void
     process_table_reap(pipeline->processes, clock_now_ns(CLOCK_MONOTONIC) - AFTERLIFE_NS);
     binary_cache_trim(pipeline->world.binaries);
     sampler_age_sightings(pipeline->world.sampler);
-    if (++profiler->ticks % TICKS_PER_HOTPLUG_CHECK == 0)
+    bool idle = pipeline->counters.samples - profiler->samples_at_tick < IDLE_SAMPLES;
+    if (++profiler->ticks % TICKS_PER_HOTPLUG_CHECK == 0 || idle)
         capture_follow_hotplug(profiler->capture);
     if (profiler->on_tick)
         profiler->on_tick(profiler->tick_context);
     if (profiler->ticks % TICKS_PER_TIDYING == 0)
         tidy(profiler);
 
-    bool idle = pipeline->counters.samples - profiler->samples_at_tick < IDLE_SAMPLES;
     profiler->samples_at_tick = pipeline->counters.samples;
     sd_event_source_set_time_relative(source, idle ? IDLE_TICK_US : BUSY_TICK_US);
     return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
@@ -133,7 +132,6 @@ bool profiler_configure(Profiler *profiler, const ProfilerSettings *settings, GE
 Profiler *profiler_new(sd_event *loop, FrameTable *frames, const ProfilerSettings *settings,
                        SampleSink history, GError **error)
 {
-
     g_autoptr(Profiler) profiler = g_new0(Profiler, 1);
     profiler->capture = capture_new(loop, settings->hz, pipeline_handler(&profiler->pipeline), error);
     if (!profiler->capture)

@@ -1,7 +1,8 @@
 """Measures profd beside its peers, and prints the tables of docs/performance.md. Needs a quiet machine."""
 import argparse
 
-from parts import PARTS, measure_floor
+from meters import bpf_statistics
+from parts import PARTS, measure_floor, measure_trap
 from profilers import PROFILERS
 from workloads import WORKLOADS
 
@@ -25,6 +26,7 @@ parser.add_argument(
     "--sizes", type=lambda text: list(map(int, text.split(","))), default=[1, 10], metavar="1,10"
 )
 options = parser.parse_args()
-options.floor = measure_floor()
-for name in options.parts:
-    PARTS[name](options)
+with bpf_statistics():
+    options.floor, options.trap = measure_floor(), measure_trap()
+    for name in options.parts:
+        PARTS[name](options)

@@ -106,8 +106,13 @@ class TickMeter:
         return self
 
     def __exit__(self, *_):
-        self.process.send_signal(signal.SIGINT)
-        totals = dict(re.findall(r"^@(\w+): (\d+)$", self.process.communicate(timeout=60)[0], re.M))
+        def has_ended():
+            self.process.send_signal(signal.SIGINT)  # bpftrace misses one that comes between two polls
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                return self.process.wait(3) is not None
+
+        wait_for(has_ended, "bpftrace to end")
+        totals = dict(re.findall(r"^@(\w+): (\d+)$", self.process.communicate()[0], re.M))
         self.seconds, self.ticks = int(totals.get("ns", 0)) / 1e9, int(totals.get("ticks", 0))
 
 

@@ -10,13 +10,12 @@ import time
 from pathlib import Path
 
 from fleet_hour import measure_fleet
-from harness import BIN, PROFCTL, Daemon, Truth, compile_c, let_burn, run
+from harness import BIN, PROFCTL, Daemon, Stacks, Truth, compile_c, let_burn, run
 from meters import (
     BPFTRACE,
     MEGABYTE,
     TickMeter,
     bare_timers,
-    bpf_statistics,
     family,
     family_cpu,
     finish,
@@ -104,7 +103,8 @@ def floor(options):
 
 def run_trial(options, name, profiler, hz, size):
     with scratch() as folder:
-        return profiler(Trial(WORKLOADS[name], folder, size, options.seconds, hz, options.floor))
+        trial = Trial(WORKLOADS[name], folder, size, options.seconds, hz, options.floor, options.trap)
+        return profiler(trial)
 
 
 def cost(options):
@@ -115,6 +115,8 @@ def cost(options):
         "Samples",
         "µs per sample",
         "of that, in the tick",
+        "and to start",
+        "In the second half",
         "Times profd's",
         "Memory, MB",
         "To a top, ms",
@@ -140,7 +142,9 @@ def cost(options):
                     column(lambda c, _: c.samples, 0),
                     column(lambda c, _: c.per_sample * MICRO),
                     column(lambda c, _: c.in_kernel / c.samples * MICRO),
-                    column(lambda c, ours: c.per_sample / ours.per_sample),
+                    column(lambda c, _: c.to_start / c.samples * MICRO),
+                    column(lambda c, _: c.late_per_sample * MICRO),
+                    column(lambda c, ours: c.per_sample / ours.per_sample, 2),
                     column(lambda c, _: c.memory / MEGABYTE),
                     column(lambda c, _: c.query * MILLI, 0),
                     column(lambda c, _: c.stored / c.samples, 0),
@@ -150,24 +154,47 @@ def cost(options):
 
 def default_rate(options):
     table(
-        f"At {DEFAULT_HZ} Hz, over {options.seconds} s with start-up",
-        "Workload",
-        "Busy cores",
-        "profd, % of the machine",
-        "% of the busy time",
-        "Memory, MB",
+        f"At {DEFAULT_HZ} Hz, over {options.seconds} s: % of the CPU time that was sampled",
+        *("Workload", "From launch", "In the second half", "of that, in the tick", "Memory, MB"),
     )
     for name in options.workloads:
         spent = run_trial(options, name, profd, DEFAULT_HZ, options.sizes[0])
-        cores = spent.samples / DEFAULT_HZ / options.seconds
-        share = spent.per_sample * DEFAULT_HZ * 100
-        row(
-            name,
-            f"{cores:.1f}",
-            f"{share * cores / os.cpu_count():.3f}",
-            f"{share:.3f}",
-            f"{spent.memory / MEGABYTE:.1f}",
-        )
+        per_sample = (spent.per_sample, spent.late_per_sample, spent.in_kernel / spent.samples)
+        shares = (f"{each * DEFAULT_HZ * 100:.2f}" for each in per_sample)
+        row(name, *shares, f"{spent.memory / MEGABYTE:.1f}")
+
+
+# A sample of the daemon counts for the first job that its stack matches.
+JOBS = {
+    "Reading DWARF": r"^profd-dwarf;|;dwarf_child_main",
+    "The store": r";(run_thread|add_sample)\b",
+    "Deopts and GC pauses": r";events_take\b",
+    "Unwinding: deferred walks, new rules, tops": r";unwinder_run\b",
+    "Naming native and kernel frames": r";(name_machine|machine_names_kernel)\b",
+    "Naming script frames": r";stack_namer_name\b",
+    "New processes and their files": r";(subject_for|on_event|subject_follow_runtime)\b",
+    "The rest: wake-ups, ticks, the ring": r"",
+}
+
+
+def profile_daemon(options, name):
+    with scratch() as folder, contextlib.ExitStack() as stack:
+        watcher = stack.enter_context(contextlib.closing(Daemon("--register", "none"))).start()
+        daemon = stack.enter_context(contextlib.closing(Daemon("--hz", HZ))).start()
+        workload = WORKLOADS[name].start(folder, options.sizes[0], f"{options.seconds}s")
+        recording = ["--hz", 5000, "--pid", daemon.pid, "--duration", f"{options.seconds}s"]
+        timed(PROFCTL, "record", *recording, "-o", folder / "own.pprof", env=watcher.environment)
+        wait(workload)
+        return Stacks(run(PROFCTL, "export", "-i", folder / "own.pprof").stdout)
+
+
+def breakdown(options):
+    table(f"The daemon's own profile over {options.seconds} s at {HZ} Hz, in %", "Job", *options.workloads)
+    profiles, earlier = [profile_daemon(options, name) for name in options.workloads], "^"
+    for job, pattern in JOBS.items():
+        row(job, *(f"{100 * each.share(f'{earlier}.*?(?:{pattern})'):.0f}" for each in profiles))
+        earlier += f"(?!.*?(?:{pattern}))"
+    row("Of all that, in `pread`", *(f"{100 * each.share(';(__libc_)?pread'):.0f}" for each in profiles))
 
 
 def idle(options):
@@ -329,7 +356,7 @@ def probing_cpu(daemon):
 
 def probes_trial(workload, seconds, *daemon_options):
     """Per second of the workload's CPU: its rounds, the hits, and the seconds in BPF and in the daemon."""
-    with scratch() as folder, bpf_statistics(), contextlib.closing(Daemon(*daemon_options)) as daemon:
+    with scratch() as folder, contextlib.closing(Daemon(*daemon_options)) as daemon:
         daemon.start()
         before = probing_cpu(daemon)
         rounds, cpu = wait(workload.start(folder, 1, f"{seconds}s"))
@@ -339,7 +366,7 @@ def probes_trial(workload, seconds, *daemon_options):
 
 
 def probes(options):
-    trap = measure_trap()
+    trap = options.trap
     table(
         f"What the probes add over {options.seconds} s, in % of the workload's CPU; a trap takes "
         f"{trap * MICRO:.1f} µs",
@@ -366,5 +393,8 @@ def fleet(options):
 
 PARTS = {
     part.__name__.replace("_", "-"): part
-    for part in (floor, cost, default_rate, idle, latency, verbs, rate, accuracy, probes, store, fleet)
+    for part in (
+        *(floor, cost, breakdown, default_rate, idle, latency, verbs, rate, accuracy, probes),
+        *(store, fleet),
+    )
 }

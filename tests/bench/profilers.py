@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import PROFCTL, RUNTIMES, Daemon, Stacks, run
-from meters import BPFTRACE, TickMeter, await_file, family_cpu, family_peak, finish, start, timed
+from meters import BPFTRACE, TickMeter, await_file, family_cpu, family_peak, finish, start, timed, uprobe_runs
 from workloads import Workload, wait
 
 QUERY_REPEATS = 5
@@ -17,7 +17,8 @@ TABLE_ONLY = ["--stdio", "--children", "--call-graph", "none", "--no-inline"]
 
 @dataclass
 class Trial:
-    """What is to be run. `floor` is the seconds that a tick's callback takes with no profiler behind it."""
+    """What is to be run. `floor` and `trap` are the seconds that a tick's callback and a uprobe take with no
+    profiler behind them."""
 
     workload: Workload
     folder: Path
@@ -25,6 +26,7 @@ class Trial:
     seconds: int
     hz: int
     floor: float
+    trap: float
 
     def start(self, flags=(), rounds=None):
         return self.workload.start(self.folder, self.size, rounds or f"{self.seconds}s", flags)
@@ -43,18 +45,31 @@ class Cost:
     stored: int = 0  # bytes
     lost: int = 0
     whole: float = 0  # share of samples with a whole stack and no unknown frame
+    to_start: float = 0  # seconds of `in_user` that went before the workload began
+    late_in_user: float = 0  # per sample, over the second half of the run
 
     @property
     def per_sample(self):
         return (self.in_kernel + self.in_user) / self.samples
 
+    @property
+    def late_per_sample(self):
+        return self.late_in_user and self.in_kernel / self.samples + self.late_in_user
+
 
 def profd(trial):
+    def spent():
+        """The status, and the seconds so far outside the tick."""
+        status, (hits, in_probes) = daemon.json("status"), uprobe_runs(daemon.pid)
+        return status, family_cpu(daemon.pid) + in_probes + hits * trial.trap
+
     with TickMeter() as meter, contextlib.closing(Daemon("--hz", trial.hz)) as daemon:
         daemon.start()
-        wait(trial.start())
-        status = daemon.json("status")
-        in_user, peak = family_cpu(daemon.pid), family_peak(daemon.pid)
+        to_start, workload = family_cpu(daemon.pid), trial.start()
+        time.sleep(trial.seconds / 2)
+        early_status, early = spent()
+        wait(workload)
+        (status, in_user), peak = spent(), family_peak(daemon.pid)
         top = [PROFCTL, "top", "--since", "1h"]
         query = min(timed(*top, env=daemon.environment)[0] for _ in range(QUERY_REPEATS))
         whole = 1 - daemon.export("--since", "1h").share(r"\[truncated\]|\[unknown\]")
@@ -69,6 +84,8 @@ def profd(trial):
         stored,
         sum(status["lost"].values()),
         whole,
+        to_start,
+        (in_user - early) / (status["samples"] - early_status["samples"]),
     )
 
 
@@ -110,14 +127,14 @@ def perf(trial, call_graph="fp"):
 
 def bpftrace(trial):
     script = f"profile:hz:{trial.hz} /pid/ {{ @stacks[comm, kstack, ustack] = count(); @all = count(); }}"
+    script += f"interval:s:{trial.seconds} {{ exit(); }}"
     output = trial.folder / "stacks.txt"
     with TickMeter() as meter, open(output, "w") as file:
         tracer = start("env", "BPFTRACE_CACHE_USER_SYMBOLS=1", *BPFTRACE, script, stdout=file)
         await_file(output)
         # It names stacks when it stops, and can do so only while their process lives.
         workload = trial.workload.start(trial.folder, trial.size, "3600s", trial.workload.perf_flags)
-        time.sleep(trial.seconds)
-        cpu, peak = finish(tracer, interrupt=True)
+        cpu, peak = finish(tracer)
         workload.kill()
         workload.communicate()
     samples = int(re.search(r"^@all: (\d+)", output.read_text(errors="replace"), re.M)[1])
