@@ -1,5 +1,7 @@
 #include "daemon/model/frames.h"
 
+#include "bpf/walk/env.h"
+
 #include <string.h>
 
 struct FrameTable {
@@ -12,7 +14,7 @@ static guint frame_hash(gconstpointer key)
     const FrameInfo *info = key;
     uint64_t mixed = (uintptr_t)info->name * 31 + (uintptr_t)info->file * 17 + (uintptr_t)info->tier;
     mixed += ((uint64_t)info->start_line << 32) + ((uint64_t)info->line << 8) + info->flags;
-    return (mixed * 0x9e3779b97f4a7c15) >> 32;
+    return walk_mix(mixed) >> 32;
 }
 
 static gboolean frame_equal(gconstpointer left, gconstpointer right)

@@ -1,5 +1,7 @@
 #include "daemon/symbols/code_map.h"
 
+#include "bpf/walk/env.h"
+
 #include <string.h>
 
 /* Sorted pieces in sorted leaves: under half the memory of a GTree, and no pointers to chase. */
@@ -108,7 +110,7 @@ uint32_t code_name_hash(const char *name, size_t length)
             memcpy(&word, name + i, sizeof word);
         else
             memcpy(&word, name + i, length - i);
-        hash = (hash ^ hash >> 32 ^ word) * 0x9e3779b97f4a7c15;
+        hash = walk_mix(hash ^ hash >> 32 ^ word);
     }
     return hash >> (64 - NAME_HASH_BITS);
 }
@@ -151,7 +153,7 @@ bool code_map_overlaps(CodeMap *map, uint64_t start, uint64_t size)
 
 CodePiece *code_map_find(CodeMap *map, uint64_t address)
 {
-    Place *hint = &map->hints[address * 0x9e3779b97f4a7c15 >> (64 - HINT_BITS)];
+    Place *hint = &map->hints[walk_mix(address) >> (64 - HINT_BITS)];
     bool is_right = hint->leaf < map->leaves->len && hint->piece < leaf_at(map, hint->leaf)->count &&
                     address - piece_at(map, *hint)->start < piece_at(map, *hint)->size;
     if (!is_right && !find_overlap(map, address, 1, hint))

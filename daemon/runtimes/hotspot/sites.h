@@ -2,6 +2,7 @@
  * is a direct-mapped table whose entries fill a cache line each. */
 #pragma once
 
+#include "bpf/walk/env.h"
 #include "daemon/model/frames.h"
 
 #include <stdbool.h>
@@ -35,8 +36,7 @@ void sites_add(Sites *sites, SiteKey key, Frame *const *frames, uint32_t count);
 
 static inline Site *sites_slot(const Sites *sites, SiteKey key)
 {
-    const uint64_t odd = 0x9e3779b97f4a7c15;
-    return &sites->table[((key.word[0] * odd >> 13 ^ key.word[1]) * odd) >> (64 - sites->bits)];
+    return &sites->table[walk_mix(walk_mix(key.word[0]) >> 13 ^ key.word[1]) >> (64 - sites->bits)];
 }
 
 /* Valid until the next sites_add. */

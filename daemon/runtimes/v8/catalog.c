@@ -1,10 +1,12 @@
 #include "daemon/runtimes/v8/catalog.h"
 
+#include "bpf/walk/env.h"
+
 #define ATTEMPTS 3
 
 static guint identity_hash(gconstpointer key)
 {
-    return *(const uint64_t *)key * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+    return walk_mix(*(const uint64_t *)key) >> 32;
 }
 
 void v8_catalog_init(V8Catalog *catalog, const RuntimeHome *home, const V8Layout *layout, MapLoader *maps,

@@ -2,6 +2,7 @@
  * An address that has been met in this epoch costs one look at a cache. */
 #pragma once
 
+#include "bpf/walk/env.h"
 #include "daemon/runtimes/v8/code_index.h"
 
 /* What a sample says of one machine frame. Each part is 0 if it was not noted. */
@@ -59,7 +60,7 @@ V8Site v8_isolate_somewhere(V8Isolate *isolate, const V8Clues *clues, V8Tier tie
 /* The site for an instruction or a bytecode, if it is in the cache; else NULL. */
 static inline V8CacheEntry *v8_isolate_slot(V8Isolate *isolate, uint64_t address)
 {
-    return &isolate->cache[address * UINT64_C(0x9e3779b97f4a7c15) >> (64 - isolate->cache_bits)];
+    return &isolate->cache[walk_mix(address) >> (64 - isolate->cache_bits)];
 }
 
 static inline const V8Site *v8_isolate_cached(V8Isolate *isolate, uint64_t address)

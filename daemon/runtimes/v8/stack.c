@@ -33,7 +33,7 @@ const struct walk_note *v8_trace_heap(const Trace *trace)
 
 static uint32_t first_slot(const NoteIndex *index, uint32_t at)
 {
-    return (at * 0x9e3779b1U >> 16) & index->mask;
+    return (walk_mix(at) >> 32) & index->mask;
 }
 
 static void index_notes(NoteIndex *index, const Trace *trace)
