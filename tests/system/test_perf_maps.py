@@ -107,8 +107,12 @@ def test_a_stale_map_s_names_are_never_used(recorder, jit):
     assert_named(stacks, "run_second", "fresh")
 
 
-def test_a_forked_child_s_inherited_code_is_named(recorder, jit):
-    stacks = record_steps(recorder, jit, publish("inherited"), "fork", "first", publish("own"), "second")
+def test_a_forked_child_s_inherited_code_is_named(start_daemon, spawn, jit):
+    """The child waits to be asked about: its /tmp, and so its map, would go with it."""
+    daemon = start_daemon("--hz", 997)
+    process = spawn(*PRIVATE_TMP, jit, publish("inherited"), "fork", "first", publish("own"), "second",
+                    "echo $PPID; read go", stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    stacks = daemon.export("--pid", int(process.stdout.readline()))
     assert_named(stacks, "run_first", "inherited")
     assert_named(stacks, "run_second", "own", at_least=0.8)
 

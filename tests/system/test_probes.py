@@ -136,7 +136,7 @@ def test_deopts_of_concurrently_compiled_code_are_those_traced_in_the_same_run(w
 
 
 def test_a_recording_has_deopts_from_its_start_and_the_tree_shows_them(recorder):
-    recorder.record(need("node"), *REPEATABLE, PROGRAMS / "reasons.js", 1500000)
+    recorder.record(need("node"), *REPEATABLE, PROGRAMS / "reasons.js", 1500000, PROFCTL)
     source = ("-i", recorder.recording)
     first = line_of("return x + 1")
     table = recorder.ctl("deopts", "-n", 0, *source).stdout

@@ -4,6 +4,7 @@ import re
 
 import pytest
 from harness import TRUTH_SECONDS, Truth, compile_c, let_burn, need, runtime
+from test_node import node_in_tier
 
 SEEDS = (1, 2, 3) if TRUTH_SECONDS >= 10 else (1,)
 INTERPRETER_ONLY = ["--no-opt", "--no-sparkplug", "--perf-basic-prof", "--interpreted-frames-native-stack"]
@@ -39,7 +40,7 @@ def test_truth_c(recorder, tmp_path, flags, depth, seed):
 def interpreter_command(engine):
     if engine == "deno":
         return [runtime("deno"), "run", "-A", "--v8-flags=" + ",".join([*INTERPRETER_ONLY, "--no-maglev"])]
-    return [need("node") if engine == "installed" else runtime(engine), *INTERPRETER_ONLY, "--no-maglev"]
+    return [*node_in_tier(engine, "ignition"), *INTERPRETER_ONLY]
 
 
 @pytest.mark.parametrize("seed", SEEDS)

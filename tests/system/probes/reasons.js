@@ -1,4 +1,4 @@
-// reasons.js [CALLS]: with a number, it starts at once.
+// reasons.js [CALLS PROFCTL]: with these, it starts as soon as it is probed.
 // Each function is made hot on one kind of value, and then given another.
 function addOne(x) {
   return x + 1;
@@ -84,7 +84,8 @@ function work() {
 if (process.argv[2]) {
   // The kernel takes a moment to put the probes in.
   while (process.cpuUsage().user < 100000);
-  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 500);
+  const ps = () => require("child_process").execFileSync(process.argv[3], ["ps", "--json", "--pid", process.pid]);
+  while (JSON.parse(ps()).processes[0]?.probes !== "on") rest();
   work();
   setTimeout(() => {}, 1000);
 } else {
