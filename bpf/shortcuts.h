@@ -56,13 +56,17 @@ WALK_FUNCTION(pass_script_frames)
         __u64 depth = w->depth;
         WALK_OPAQUE(depth);
         if (!is_known_script(w, pc) || depth >= WALK_MAX_FRAMES || fp < sp ||
-            !window_hold(w, fp, 2 * WALK_WORD))
+            !window_hold(w, fp - V8_FP_OFFSET, V8_FP_OFFSET + 2 * WALK_WORD))
+            break;
+        /* A copy of the interpreter may have been sighted while its frame was changing tiers. */
+        __u64 offset = fp - w->window_start;
+        if (v8_looks_interpreted(window_word(w, offset - V8_FP_OFFSET),
+                                 window_word(w, offset - V8_FP_BYTECODE)))
             break;
         w->frames[depth] =
             (struct walk_frame){pc, WALK_FRAME_GENERATED | WALK_FRAME_OWNS_FP, (__u32)sp, (__u32)fp};
         w->depth = depth + 1;
         w->at.bx = 0;
-        __u64 offset = fp - w->window_start;
         sp = fp + 2 * WALK_WORD;
         pc = window_word(w, offset + WALK_WORD);
         fp = window_word(w, offset);

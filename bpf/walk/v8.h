@@ -165,6 +165,13 @@ WALK_INLINE bool v8_wants_identity(struct walk *w, __u64 bytecode)
     return v8->always || v8->ending || walk_first_sight(w, v8_sight_key(w, v8->pc, bytecode));
 }
 
+/* Optimised code may have anything in these two slots; the daemon tells the tiers apart by the pc. */
+WALK_INLINE bool v8_looks_interpreted(__u64 offset_slot, __u64 bytecode_slot)
+{
+    return !(__u32)offset_slot && (offset_slot >> V8_SMI_SHIFT) - 1 < V8_NOTE_NUMBER &&
+           v8_is_object(bytecode_slot);
+}
+
 WALK_INLINE int v8_note_frame(struct walk *w)
 {
     const struct v8_description *layout = v8_described(w);
@@ -183,11 +190,9 @@ WALK_INLINE int v8_note_frame(struct walk *w)
         return 0;
     v8->is_script = 1;
 
-    /* Optimised code may have anything in these slots; the daemon tells the tiers apart by the pc. */
-    __u64 offset = smi >> V8_SMI_SHIFT;
-    bool interpreted = v8_is_object(bytecode) && !(__u32)smi && offset && offset <= V8_NOTE_NUMBER;
+    bool interpreted = v8_looks_interpreted(smi, bytecode);
     if (interpreted || !w->live)
-        v8_add_note(w, V8_NOTE_SLOTS, interpreted ? offset : 0, bytecode, v8->closure);
+        v8_add_note(w, V8_NOTE_SLOTS, interpreted ? smi >> V8_SMI_SHIFT : 0, bytecode, v8->closure);
     if (v8_wants_identity(w, interpreted ? bytecode : 0) && !v8_note_identity(w) && layout->eager &&
         !v8->always)
         w->urgent = 1;

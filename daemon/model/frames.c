@@ -6,7 +6,6 @@
 
 struct FrameTable {
     GHashTable *frames;
-    GStringChunk *tiers; /* there are a dozen, so they stay */
 };
 
 static guint frame_hash(gconstpointer key)
@@ -24,17 +23,24 @@ static gboolean frame_equal(gconstpointer left, gconstpointer right)
            a->start_line == b->start_line && a->line == b->line && a->kind == b->kind && a->flags == b->flags;
 }
 
-static void release_strings(const FrameInfo *info)
+static void release(const char *text)
 {
-    const char *strings[] = {info->name, info->file, info->module};
-    for (size_t i = 0; i < G_N_ELEMENTS(strings); i++)
-        if (strings[i])
-            g_ref_string_release((char *)strings[i]);
+    if (text)
+        g_ref_string_release((char *)text);
+}
+
+/* All but the tier. */
+static void release_names(const FrameInfo *info)
+{
+    release(info->name);
+    release(info->file);
+    release(info->module);
 }
 
 static void frame_free(gpointer frame)
 {
-    release_strings(frame);
+    release_names(frame);
+    release(((Frame *)frame)->info.tier);
     g_free(frame);
 }
 
@@ -53,7 +59,6 @@ FrameTable *frame_table_new(void)
 {
     FrameTable *table = g_new0(FrameTable, 1);
     table->frames = g_hash_table_new_full(frame_hash, frame_equal, frame_free, NULL);
-    table->tiers = g_string_chunk_new(FRAME_MAX_TEXT);
     return table;
 }
 
@@ -62,17 +67,18 @@ void frame_table_free(FrameTable *table)
     if (!table)
         return;
     g_hash_table_unref(table->frames);
-    g_string_chunk_free(table->tiers);
     g_free(table);
 }
 
 Frame *frame_table_intern_known(FrameTable *table, const FrameInfo *info)
 {
     FrameInfo key = *info;
-    key.tier = info->tier ? g_string_chunk_insert_const(table->tiers, info->tier) : NULL;
+    key.tier = frame_text(info->tier);
     Frame *frame = g_hash_table_lookup(table->frames, &key);
-    if (frame)
+    if (frame) {
+        release(key.tier);
         return frame;
+    }
     const char *strings[] = {key.name, key.file, key.module};
     for (size_t i = 0; i < G_N_ELEMENTS(strings); i++)
         if (strings[i])
@@ -90,7 +96,7 @@ Frame *frame_table_intern(FrameTable *table, const FrameInfo *info)
     key.file = frame_text(info->file);
     key.module = frame_text(info->module);
     Frame *frame = frame_table_intern_known(table, &key);
-    release_strings(&key);
+    release_names(&key);
     return frame;
 }
 

@@ -9,7 +9,7 @@
 #define FRAME_MAX_TEXT 1024
 
 typedef struct {
-    FrameInfo info; /* its strings are interned */
+    FrameInfo info; /* its strings are interned GRefStrings */
     uint32_t references;
     uint32_t store_slot; /* the store's to use; starts as 0 */
     uint64_t store_name; /* likewise, on its writer's thread */

@@ -70,13 +70,24 @@ void machine_names_note_kernel_code(MachineNames *names, const MappedFile *code)
     kernel_symbols_note(names->kernel, code->start, code->end - code->start, code->path);
 }
 
-/* The entry for this address. If its frame is NULL, it has just been made, in place of the oldest. */
+static Entry *bucket_of(MachineNames *names, uint32_t file, uint32_t address)
+{
+    return names->buckets[walk_mix((uint64_t)file << 32 | address) >> (64 - CACHE_BITS)];
+}
+
 static Entry *find(MachineNames *names, uint32_t file, uint32_t address)
 {
-    Entry *bucket = names->buckets[walk_mix((uint64_t)file << 32 | address) >> (64 - CACHE_BITS)];
+    Entry *bucket = bucket_of(names, file, address);
     for (Entry *entry = bucket; entry < bucket + WAYS; entry++)
         if (entry->address == address && entry->file == file && entry->frame)
             return entry;
+    return NULL;
+}
+
+/* An entry without a frame, in place of the oldest. */
+static Entry *add(MachineNames *names, uint32_t file, uint32_t address)
+{
+    Entry *bucket = bucket_of(names, file, address);
     entry_clear(&bucket[WAYS - 1]);
     memmove(bucket + 1, bucket, (WAYS - 1) * sizeof *bucket);
     *bucket = (Entry){.file = file, .address = address};
@@ -85,13 +96,13 @@ static Entry *find(MachineNames *names, uint32_t file, uint32_t address)
 
 Frame *machine_names_kernel(MachineNames *names, uint64_t address)
 {
-    Entry *entry = find(names, KERNEL_FILE, (uint32_t)address);
-    if (entry->frame)
+    const Entry *entry = find(names, KERNEL_FILE, (uint32_t)address);
+    if (entry)
         return entry->frame;
     bool is_fixed;
     Frame *frame = kernel_symbols_at(names->kernel, address, &is_fixed);
     if (is_fixed)
-        entry->frame = frame_ref(frame);
+        add(names, KERNEL_FILE, (uint32_t)address)->frame = frame_ref(frame);
     return frame;
 }
 
@@ -128,7 +139,8 @@ NativeName machine_names_native(MachineNames *names, const Mapping *mapping, Tar
 {
     Binary *binary = mapping->binary;
     uint64_t address = trace_address(frame) - mapping->bias;
-    Entry *entry = find(names, binary_id(binary), (uint32_t)address);
+    Entry *entry =
+        find(names, binary_id(binary), (uint32_t)address) ?: add(names, binary_id(binary), (uint32_t)address);
     if (entry->awaits_symbol && binary_settle_symbols(binary, target))
         frame_unref(g_steal_pointer(&entry->frame));
     if (!entry->frame) {

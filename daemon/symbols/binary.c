@@ -12,7 +12,6 @@
 
 #define DELETED_MARK " (deleted)"
 #define GO_ABI_MARK ".abi0"
-#define MAX_NAMED 16384
 
 /* Samples land all over a function, and naming it takes several reads and a demangler. */
 typedef struct {
@@ -21,7 +20,7 @@ typedef struct {
     Frame *frame;
 } NamedFunction;
 
-static void forget_names(Binary *binary)
+void binary_forget_names(Binary *binary)
 {
     for (uint32_t i = 0; i < binary->named.count; i++)
         frame_unref(((NamedFunction *)intern_at(&binary->named, i))->frame);
@@ -47,7 +46,7 @@ Binary *binary_new(FrameTable *frames, ElfFile *file, const char *path, uint32_t
 {
     Binary *binary = g_new(Binary, 1);
     *binary = (Binary){.memory = {read_contents}, .frames = frames, .id = id, .file = file};
-    forget_names(binary);
+    binary_forget_names(binary);
     binary->path = without_suffix(path, DELETED_MARK);
     binary->name = g_path_get_basename(binary->path);
     binary->build_id = elf_file_build_id(file);
@@ -64,6 +63,7 @@ void binary_free(Binary *binary)
         return;
     g_datalist_clear(&binary->data);
     binary_close(binary);
+    intern_clear(&binary->named);
     symtab_free(binary->symbols);
     symtab_free(binary->exports);
     elf_file_free(binary->file);
@@ -77,7 +77,7 @@ void binary_close(Binary *binary)
 {
     if (binary->source)
         binary->source_free(g_steal_pointer(&binary->source));
-    forget_names(binary);
+    binary_forget_names(binary);
     descriptor_clear(&binary->file->fd);
     if (binary->companion) {
         g_clear_pointer(&binary->symbols, symtab_free);
@@ -219,7 +219,7 @@ bool binary_settle_symbols(Binary *binary, Target *target)
     if (!found && !binary->companion)
         found = debug_file_unpack(binary->file);
     if (found) {
-        forget_names(binary);
+        binary_forget_names(binary);
         symtab_free(binary->symbols);
         elf_file_free(binary->companion);
         binary->companion = found;
@@ -310,8 +310,6 @@ static Frame *read_function(Binary *binary, uint64_t address, uint64_t last_star
     Frame *frame = frame_table_intern(binary->frames, &info);
     if (!last_start || extent.address != last_start)
         return frame;
-    if (binary->named.count == MAX_NAMED)
-        forget_names(binary);
     NamedFunction *named = intern_at(&binary->named, intern(&binary->named, &last_start));
     frame_unref(named->frame);
     *named = (NamedFunction){last_start, extent.size, frame_ref(frame)};

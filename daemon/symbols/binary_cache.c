@@ -14,6 +14,7 @@
 #define MAX_BYTES_PER_USER (128 << 20)
 #define BYTES_PER_FILE 4096 /* beside its headers and its path */
 
+#define MAX_NAMED_FUNCTIONS 32768
 #define MAX_INDEX_BYTES (128 << 20)
 #define VDSO_PATH "[vdso]"
 
@@ -215,6 +216,17 @@ static void bound_indexes(BinaryCache *cache)
     }
 }
 
+static void bound_names(BinaryCache *cache)
+{
+    size_t kept = 0;
+    for (guint i = 0; i < cache->binaries->len; i++) {
+        Binary *binary = cache->binaries->pdata[i];
+        if (kept + binary->named.count > MAX_NAMED_FUNCTIONS)
+            binary_forget_names(binary);
+        kept += binary->named.count;
+    }
+}
+
 static bool is_deleted(const Binary *binary)
 {
     struct stat now;
@@ -249,5 +261,6 @@ void binary_cache_trim(BinaryCache *cache)
         g_ptr_array_remove_index(cache->binaries, i--);
     }
     bound_indexes(cache);
+    bound_names(cache);
     cache->trims++;
 }

@@ -46,6 +46,8 @@ void binary_free(Binary *binary);
 bool binary_is_intact(Binary *binary);
 /* Lets go of every descriptor. */
 void binary_close(Binary *binary);
+/* Empties `named`. */
+void binary_forget_names(Binary *binary);
 size_t binary_index_bytes(const Binary *binary);
 
 /* Whether nothing has happened to a file between two looks at it. */

@@ -204,7 +204,8 @@ static void repair_top(Unwinder *unwinder)
  * kernel unwound by the rules of code that had been replaced. */
 static void cut_untrusted(Trace *trace, Maps *maps, uint32_t version, uint32_t kernel_depth)
 {
-    if (trace->end == WALK_WHOLE && maps->valid_from <= version)
+    /* In a known runtime, only an exact rule ends a walk as whole, and a stray one does not get that far. */
+    if (trace->end == WALK_WHOLE && trace->described && maps->valid_from <= version)
         return;
     for (uint32_t i = 0; i < trace->depth; i++) {
         const Mapping *mapping = maps_find(maps, trace_address(&trace->frames[i]));

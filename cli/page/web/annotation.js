@@ -1,6 +1,6 @@
 // The page of `profctl annotate`. Its data is that verb's JSON: see docs/annotate.md.
 import {byId, element} from "./dom.js";
-import {counted, percent} from "./words.js";
+import {counted, percent, shortPlace} from "./words.js";
 
 /**
  * @typedef {{ self_share: number, total_share: number, total: number, heat: string }} Shares
@@ -34,26 +34,22 @@ const pathOfLine = new Map();
 let selected;
 
 /** @param {number} share */
-function shareCell(share)
-{
+function shareCell(share) {
     return element("span", "", share ? percent(share) : "");
 }
 
 /** @param {Titled} titled */
-function titleOf({name, file, line, tier})
-{
+function titleOf({name, file, line, tier}) {
     return name + (file ? ` (${file}:${line})` : "") + (tier ? ` [${tier}]` : "");
 }
 
 /** @param {Place} place */
-function whereIs({file, line, approximate})
-{
-    return line ? `${file?.split("/").pop()}:${approximate ? "~" : ""}${line}` : "";
+function whereIs({file, line, approximate}) {
+    return line ? `${shortPlace(file ?? "")}:${approximate ? "~" : ""}${line}` : "";
 }
 
 /** Scrolls only the row's own pane, and only up or down. @param {Row} row */
-function reveal({node})
-{
+function reveal({node}) {
     for (let fold = node.closest("details"); fold; fold = fold.parentElement?.closest("details") ?? null)
         fold.open = true;
     const pane = /** @type {HTMLElement} */ (node.closest("section"));
@@ -64,14 +60,12 @@ function reveal({node})
 }
 
 /** @param {Row[]} rows */
-function byHeat(rows)
-{
+function byHeat(rows) {
     return [...rows ].sort((a, b) => b.share - a.share);
 }
 
 /** Marks a row, and in the other pane what belongs to it. @param {Row} [row] */
-function select(row)
-{
+function select(row) {
     for (const node of document.querySelectorAll(".selected, .linked, .within"))
         node.classList.remove("selected", "linked", "within");
     selected = row;
@@ -97,8 +91,7 @@ function select(row)
  * @param {Row[]} pane @param {Shares} shares @param {number[]} path @param {string} about
  * @param {string} number @param {Node | string} text
  */
-function addRow(pane, shares, path, about, number, text)
-{
+function addRow(pane, shares, path, about, number, text) {
     const node = element("div", "row", shareCell(shares.self_share),
                          shareCell(shares.total_share), element("span", "", number),
                          element("span", shares.heat, text));
@@ -116,14 +109,12 @@ function addRow(pane, shares, path, about, number, text)
 }
 
 /** @param {Listed} listed */
-function changeMark(listed)
-{
+function changeMark(listed) {
     return listed.changed ? element("span", "changed", " · the file has changed since") : "";
 }
 
 /** @param {HTMLElement} parent @param {Listed} listed @param {number[]} calls */
-function addLines(parent, listed, calls)
-{
+function addLines(parent, listed, calls) {
     /** @type {Line | undefined} */
     let previous;
     for (const line of listed.lines) {
@@ -150,8 +141,7 @@ function addLines(parent, listed, calls)
 }
 
 /** Open if there is heat or a deopt inside. @param {Listed} inlined @param {number[]} calls */
-function inlinedFold(inlined, calls)
-{
+function inlinedFold(inlined, calls) {
     const fold =
         element("details", "", element("summary", "", `inlined: ${titleOf(inlined)}`, changeMark(inlined)));
     fold.style.setProperty("--depth", `${calls.length}`);
@@ -161,8 +151,7 @@ function inlinedFold(inlined, calls)
 }
 
 /** @param {Titled} titled @param {Node | string} more @param {string[]} columns */
-function newArticle(titled, more, columns)
-{
+function newArticle(titled, more, columns) {
     const title = element("span", "", titleOf(titled),
                           element("span", "muted", ` · ${counted(titled.total, "sample")}`, more));
     const headings = [ "self", "total", ...columns ].map((heading) => element("span", "", heading));
@@ -170,8 +159,7 @@ function newArticle(titled, more, columns)
 }
 
 /** @param {Place[]} places @param {number | null} index @returns {string} */
-function chainOf(places, index)
-{
+function chainOf(places, index) {
     if (index === null)
         return "no line";
     const place = places[index];
@@ -180,8 +168,7 @@ function chainOf(places, index)
 }
 
 /** @param {Instruction} instruction @param {Map<number, Row>} rowAt */
-function instructionText({text, jumps_to : target}, rowAt)
-{
+function instructionText({text, jumps_to : target}, rowAt) {
     if (target === undefined)
         return text;
     const link = element("a", "", text.slice(text.indexOf("+")));
@@ -193,8 +180,7 @@ function instructionText({text, jumps_to : target}, rowAt)
 }
 
 /** @param {Piece} piece @param {Place[]} places */
-function pieceArticle(piece, places)
-{
+function pieceArticle(piece, places) {
     const article = newArticle(piece, ` · ${counted(piece.size, "byte")} at ${piece.address}`,
                                [ "offset", "instruction" ]);
     /** @type {Map<number, Row>} */
@@ -218,8 +204,7 @@ function pieceArticle(piece, places)
 }
 
 /** @param {KeyboardEvent} event */
-function onKey(event)
-{
+function onKey(event) {
     const pane = document.activeElement === byId("code") ? codeRows : sourceRows;
     /** @param {Row[]} rows @param {number} step */
     const move = (rows, step) => select(rows[rows.indexOf(/** @type {Row} */ (selected)) + step] ?? selected);
@@ -238,8 +223,7 @@ function onKey(event)
     actions[event.key]();
 }
 
-function showAnnotation()
-{
+function showAnnotation() {
     const {functions, assembly} = annotation;
     const theme = document.documentElement.dataset;
     theme.theme = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";

@@ -16,6 +16,8 @@ const STACKS_AHEAD = 20000;
 const ROWS_OF_CONTEXT = 4;
 const DRAG_PIXELS = 4;
 const CROWD_SHOWN = 30;
+const ZOOM_PER_PIXEL = 1.01;
+const LONGEST_NOTCH = 30;
 const DEEPEST_ZOOM = 1e-9;
 
 export class Flame {
@@ -182,7 +184,8 @@ export class Flame {
         const { start, width } = this.#view;
         const pixels = this.#scroller.clientWidth;
         if (event.ctrlKey || event.metaKey)
-            this.#magnify(1.01 ** clamp(event.deltaY, -30, 30), event.offsetX / pixels);
+            this.#magnify(ZOOM_PER_PIXEL ** clamp(event.deltaY, -LONGEST_NOTCH, LONGEST_NOTCH),
+                event.offsetX / pixels);
         else if (Math.abs(event.deltaX) > Math.abs(event.deltaY))
             this.#pan(start + (event.deltaX * width) / pixels, width);
         else

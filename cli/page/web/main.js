@@ -195,7 +195,7 @@ class Page {
             "N": () => this.visit(-1),
             "f": () => this.showsFlame && this.focusOn(this.flame.selected.func),
             "p": () => byId("steps").focus(),
-            "s": () => this.toggleFromScript(),
+            "s": () => byId("from-script").hidden || this.toggleFromScript(),
             "t": () => byId("theme").click(),
             "?": () => byId("help").click(),
             "Escape": () => this.thenReturn(this.choices()[0]?.undo ?? (() => this.find(""))),

@@ -10,6 +10,9 @@ import { coresText, counted, duration, percent } from "./words.js";
 const BARS_HEIGHT = 52;
 const LANE_HEIGHT = 14;
 const AXIS_HEIGHT = 20;
+const LEAST_LANE_BAR = 1.5;
+const ALPHA_BEHIND_MATCHES = 0.18;
+const ALPHA_OUTSIDE_PERIOD = 0.3;
 const TICK_PIXELS = 110;
 const [MINUTE, HOUR, DAY] = [60e3, 3600e3, 86400e3];
 const TICK_LENGTHS = [100, 200, 500, 1e3, 2e3, 5e3, 10e3, 30e3, MINUTE, 2 * MINUTE, 5 * MINUTE, 10 * MINUTE,
@@ -131,7 +134,7 @@ export class Strip {
         const pen = blankCanvas(this.#canvas, this.#width, axis + AXIS_HEIGHT);
         pen.font = `11px ${themed("--sans")}`;
         const peak = this.#peak();
-        this.#drawBars(pen, this.weights, peak, this.found ? 0.18 : 1);
+        this.#drawBars(pen, this.weights, peak, this.found ? ALPHA_BEHIND_MATCHES : 1);
         if (this.found)
             this.#drawBars(pen, this.found, peak, 1);
         lanes.forEach((lane, index) => this.#drawLane(pen, lane, BARS_HEIGHT + (index + 1) * LANE_HEIGHT));
@@ -157,7 +160,7 @@ export class Strip {
         steps.forEach((weights, step) => {
             const [x, width] = this.#column(step);
             let y = BARS_HEIGHT;
-            pen.globalAlpha = alpha * (within(this.scene.period, step) ? 1 : 0.3);
+            pen.globalAlpha = alpha * (within(this.scene.period, step) ? 1 : ALPHA_OUTSIDE_PERIOD);
             weights.forEach((weight, category) => {
                 const height = (this.#cores(step, weight) / (peak || 1)) * (BARS_HEIGHT - 2);
                 pen.fillStyle = this.palette.ofCategory(CATEGORIES[category]);
@@ -173,7 +176,7 @@ export class Strip {
         pen.fillStyle = colour;
         sizes.forEach((size, step) => {
             const [x, width] = this.#column(step);
-            const height = size && Math.max(1.5, (size / most) * (LANE_HEIGHT - 4));
+            const height = size && Math.max(LEAST_LANE_BAR, (size / most) * (LANE_HEIGHT - 4));
             pen.fillRect(x, bottom - 1 - height, width, height);
         });
     }

@@ -39,6 +39,17 @@ export function signed(change, spell) {
     return (change > 0 ? "+" : change < 0 ? "−" : "") + spell(Math.abs(change));
 }
 
+/** The brackets of an operator's name are no template's. @param {string} name */
+function withoutTemplates(name) {
+    let depth = 0;
+    return name.replace(/\boperator[-<=>]+|[<>]|[^<>]/g, part => {
+        if (part !== "<" && (part !== ">" || !depth))
+            return depth ? "" : part;
+        depth += part === "<" ? 1 : -1;
+        return "";
+    }).replace(/^::/, "") || name;
+}
+
 /**
  * A qualified name with less and less of what qualifies it: `a::B::f<T>` gives `B::f` and `f`.
  * @param {import("./data.js").Func} func
@@ -47,7 +58,7 @@ export function shortNames({ name, category }) {
     const separator = name.includes("::") ? "::" : ".";
     if (separator === "." && (category !== "script" || /[/ ]/.test(name)))
         return [name];
-    const parts = (separator === "::" ? name.replace(/(?<=\w)<.*>(?=::|$)/, "") : name).split(separator);
+    const parts = (separator === "::" ? withoutTemplates(name) : name).split(separator);
     return [parts.slice(-2).join(separator), parts[parts.length - 1] || name];
 }
 
