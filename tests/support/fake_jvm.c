@@ -1,9 +1,10 @@
-#include "tests/support/fake_jvm.h"
-
 /* The daemon has functions of these names too. */
 #define walk_read fake_jvm_read
 #define walk_read_stack fake_jvm_read_stack
 #define walk_sighted fake_jvm_sighted
+
+#include "tests/support/fake_jvm.h"
+
 #include "bpf/walk/hotspot.h"
 
 #include <string.h>
