@@ -94,8 +94,11 @@ bool v8_compiled_refresh(V8Compiled *compiled, V8Heap *heap)
     uint64_t epoch = heap->epoch;
     V8Code now;
     if (!v8_code_read(heap, compiled->code.start, &now) || now.size != compiled->code.size ||
-        now.kind != compiled->code.kind || now.optimization_id != compiled->code.optimization_id)
+        now.kind != compiled->code.kind)
         return false;
+    /* Node 18 takes the data from code as it deopts. What was read before holds until the next collection. */
+    if (now.optimization_id != compiled->code.optimization_id)
+        return now.optimization_id < 0 && compiled->current == epoch && !(epoch & V8_EPOCH_ENDING);
     compiled->code = now;
     compiled->current = epoch;
     return true;
