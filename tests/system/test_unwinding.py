@@ -101,8 +101,10 @@ def test_time_in_libc_under_javascript_has_the_whole_stack(recorder, tmp_path):
         function search() { return haystack.indexOf(1); }
         while (process.cpuUsage().user < 1e6) search();""")
     stacks = recorder.record(need("node"), *INTERPRETER_ONLY, script, options=NO_INTROSPECT, cwd=tmp_path)
-    # Debian's build has no symbol for that function.
-    in_libc = stacks.where(r"(IndexOfNumber|libnode\.so)[^;]*;[^;]*(memchr|libc\.so)[^;]*$")
+    [(*_, caller, leaf), _], = stacks.counts.most_common(1)
+    assert re.search(r"IndexOfNumber|libnode\.so", caller)  # Debian's build has no symbol for it
+    assert re.search(r"memchr|libc\.so", leaf)
+    in_libc = stacks.where(lambda stack: stack[-2:] == (caller, leaf))
     assert in_libc.total > 0.3 * stacks.total
     assert in_libc.share(r"^[^;]*;_start;.*;search \(") == 1
 
