@@ -85,7 +85,7 @@ def test_programs_that_run_for_50_ms_are_named_whole(daemon, tmp_path):
 
 def test_a_library_loaded_at_the_address_of_an_unloaded_one_has_its_own_names(recorder, tmp_path):
     for name, frame in (("first", 16), ("second", 4000)):
-        compile_c(BURN + f"void work(void) {{ volatile char b[{frame}]; b[0] = 1; NAME(0.15); b[1] = 1; }}",
+        compile_c(BURN + f"void work(void) {{ volatile char b[{frame}]; b[0] = 1; NAME(0.45); b[1] = 1; }}",
                   tmp_path / f"{name}.so", f"-DNAME=in_{name}", "-shared", "-fPIC")
     program = compile_c(BURN + """
         #include <dlfcn.h>
@@ -100,7 +100,7 @@ def test_a_library_loaded_at_the_address_of_an_unloaded_one_has_its_own_names(re
         FN use_second(void) { return use("./second.so"); }
         int main(void) {
             warm_up(0.2);
-            for (int i = 0; i < 4; i++) if (use_first() != use_second()) return 1;
+            for (int i = 0; i < 3; i++) if (use_first() != use_second()) return 1;
         }""", tmp_path / "loader", "-DNAME=warm_up", "-fno-optimize-sibling-calls")
     stacks = recorder.record(program, cwd=tmp_path)
     assert stacks.share("use_first;.*in_second|use_second;.*in_first") == 0
