@@ -24,7 +24,7 @@ struct process_description {
     __u32 version;
     __s32 perf_map;  /* the daemon's descriptor of it, or -1 */
     __u16 irregular; /* see struct walk */
-    __u16 impatient; /* every sample is urgent: the daemon is waiting for the runtime to come up */
+    __u16 impatient; /* every sample is urgent: the daemon has yet to look inside, or waits for the runtime */
     __u64 probed[PROBES_PER_PROCESS]; /* where it may have uprobes */
     struct walk_runtime runtime;
     __u64 region_count;

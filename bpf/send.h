@@ -23,6 +23,7 @@ const volatile __u64 ring_size = 0;
 /* A wake-up costs more than many samples, so urgent samples share one. */
 #define QUIET_NS 4000000
 #define LONGEST_WAIT_NS 64000000
+#define WAITS_PER_AGE 128
 __u64 quiet_until_ns;
 __u64 wake_due_ns; /* 0 if no sample is waiting for one */
 __u32 wake_sent;   /* cleared by the daemon once it has read */
@@ -38,7 +39,8 @@ WALK_INLINE __u64 wake_flag(const struct workspace *s, __u64 waiting)
     __u64 now_ns = s->record.time_ns;
     if (s->walk.urgent || s->walk.sighted) {
         /* The longer a process has run, the less likely it is to exit in the next moments. */
-        __u64 wait_ns = s->walk.urgent ? 0 : (now_ns - bpf_get_current_task_btf()->start_time) / 32;
+        __u64 wait_ns =
+            s->walk.urgent ? 0 : (now_ns - bpf_get_current_task_btf()->start_time) / WAITS_PER_AGE;
         __u64 due_ns = now_ns + (wait_ns < LONGEST_WAIT_NS ? wait_ns : LONGEST_WAIT_NS);
         if (!wake_due_ns || due_ns < wake_due_ns)
             wake_due_ns = due_ns;

@@ -296,6 +296,9 @@ static void on_sample(void *context, const RawSample *sample)
         subject->named += !stack.is_cut && !stack.has_unknown;
         deliver(pipeline, subject, head, stack);
     } else if (is_history) {
+        /* It may be recorded, and the kernel stops lending it its parent's runtime once it is described. */
+        if (subject->process->recorded)
+            subject_follow_runtime(subject, head->time_ns);
         deliver(pipeline, subject, head, stack_namer_unregistered(pipeline->namer));
     }
     events_reconsider(pipeline, subject);

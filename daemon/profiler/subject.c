@@ -102,7 +102,7 @@ static void open_mapping(Subject *subject, Mapping *mapping)
 void subject_open_mappings(Subject *subject)
 {
     const Maps *maps = &subject->process->maps;
-    subject->is_open = true;
+    subject->is_open = subject->is_stale = true;
     subject->registration_is_settled = false;
     for (guint i = 0; i < maps->mappings->len; i++)
         open_mapping(subject, maps_at(maps, i));
@@ -248,7 +248,7 @@ void subject_publish(Subject *subject)
         .version = ++subject->version,
         .perf_map = subject->perf_map,
         .irregular = subject->irregular,
-        .impatient = is_waiting_for_runtime(subject),
+        .impatient = !subject->is_open || is_waiting_for_runtime(subject),
         .runtime = subject->described,
         .region_count = subject->regions->len,
     };

@@ -139,6 +139,20 @@ def test_a_forked_child_has_the_frames_that_it_inherited(shapes):
     assert_reached_by(shapes, r";in_child \(", chain("<module>", "fork", "in_child", "burn"))
 
 
+def test_a_recorded_child_has_its_frames_whichever_timer_meets_it_first(start_daemon):
+    """History's timer is the faster, and history does not want the child."""
+    daemon = start_daemon("--register", "none", "--hz", 997)
+    stacks = daemon.record(SYSTEM, "-c", """if 1:
+        import os, time
+        def burn():
+            end = time.thread_time() + 0.1
+            while time.thread_time() < end: pass
+        burn()
+        for _ in range(12):
+            os.waitpid(os.fork() or os._exit(burn() or 0), 0)""", hz=199)
+    assert stacks.share(r"\[truncated\]") < 0.05 and stacks.share(r";burn \(") > 0.8, stacks
+
+
 def test_threads_have_their_own_frames_with_and_without_the_gil(shapes):
     assert_reached_by(shapes, r";with_gil \(", chain("Thread.run", "with_gil", "burn"))
     assert_reached_by(shapes.where(lambda stack: not any("reuse" in frame for frame in stack)), ";native_odd",
