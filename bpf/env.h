@@ -22,6 +22,9 @@ __u32 sighting_count;
 
 WALK_INLINE void walk_sighted(struct walk *w, __u64 identity)
 {
+    /* A new process's samples are urgent anyway, and the daemon may turn out not to want this one. */
+    if (!w->description)
+        return;
     __u64 bit = walk_mix(walk_mix(identity) >> 7 ^ identity ^ (__u64)w->image << 32) >> (64 - SIGHTING_BITS);
     __u8 *byte = &sightings[bit / 8], mask = 1 << bit % 8;
     if (*byte & mask)
