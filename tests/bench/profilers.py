@@ -1,7 +1,9 @@
 """One run of a workload under each profiler, and all that the profiler cost, through to named samples."""
+import collections
 import contextlib
 import json
 import re
+import subprocess
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,6 +59,15 @@ class Cost:
         return self.late_in_user and self.in_kernel / self.samples + self.late_in_user
 
 
+def whole_share(daemon):
+    """Line by line: the peak memory of each later peer starts from what this process holds."""
+    counts = collections.Counter()
+    with start(PROFCTL, "export", "--since", "1h", stdout=subprocess.PIPE, env=daemon.environment) as export:
+        for line in export.stdout:
+            counts[b"[truncated]" not in line and b"[unknown]" not in line] += int(line.rpartition(b" ")[2])
+    return counts[True] / counts.total()
+
+
 def profd(trial):
     def spent():
         """The status, and the seconds so far outside the tick."""
@@ -72,7 +83,7 @@ def profd(trial):
         (status, in_user), peak = spent(), family_peak(daemon.pid)
         top = [PROFCTL, "top", "--since", "1h"]
         query = min(timed(*top, env=daemon.environment)[0] for _ in range(QUERY_REPEATS))
-        whole = 1 - daemon.export("--since", "1h").share(r"\[truncated\]|\[unknown\]")
+        whole = whole_share(daemon)
         daemon.stop()
         stored = sum(path.stat().st_size for path in daemon.state.iterdir())
     return Cost(
