@@ -12,8 +12,9 @@ import pytest
 pytest.register_assert_rewrite("harness")
 from harness import DEADLINE, Daemon  # noqa: E402
 
-# The tests see neither the caller's daemon nor the caller's sudo.
+# The tests see neither the caller's daemon nor the caller's sudo. Certificates double Node's start-up.
 for variable in (
+    "NODE_EXTRA_CA_CERTS",
     "PROFD_SOCKET",
     "PROFD_FLEET",
     "PROFD_CREDENTIALS_FILE",

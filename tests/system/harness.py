@@ -246,7 +246,7 @@ class Truth:
     def _until_enough(record, seconds, hz):
         """The load may have grown again by the next try."""
         wanted = seconds * hz
-        while (stacks := record(seconds)).total < wanted * 0.6 and seconds < DEADLINE:
+        while (stacks := record(seconds)).total < wanted * 0.75 and seconds < DEADLINE:
             seconds = min(DEADLINE, seconds * wanted // max(stacks.total, 1) + 1)
         return stacks
 

@@ -289,7 +289,8 @@ def test_an_http_server_has_whole_stacks(recorder, spawn, build):
 @pytest.mark.parametrize("build", builds(26))
 def test_runs_of_a_fifth_of_a_second_are_named(recorder, build):
     program = """function work() { let x = 0; for (let i = 0; i < 1e5; i++) x = (x * 3 + i) & 0xffff; }
-                 while (process.cpuUsage().user < 200000) work();"""
+                 const began = process.cpuUsage();
+                 while (process.cpuUsage(began).user < 150000) work();"""
     stacks = recorder.record("sh", "-c", 'for i in 1 2 3 4 5 6 7 8 9 10; do "$0" -e "$1"; done',
                              node_of(build), program)
 
