@@ -103,4 +103,4 @@ def test_a_runtime_of_cycles_or_garbage_harms_only_its_own_profile(start_daemon,
     for process in vandals:
         assert daemon.export("--pid", process.pid).where("vandalise").total > 500
         process.send_signal(signal.SIGSTOP)  # it lives on, and so does what the daemon has learnt from it
-    truth.check(truth.record(daemon, *command, seconds=2), max_wrong=1, min_named=75)
+    truth.check(truth.record(daemon, *command, seconds=3), max_wrong=1, min_named=75)
