@@ -287,6 +287,7 @@ def test_samples_inside_a_probe_keep_their_stack_and_show_nothing_of_ours(record
     program = start(need("node"), *STORMS["gc"], "storm.js", "gc")
     program.tell()
     let_burn(program.pid, 0.3)
+    recorder.record_pid(program.pid, 0.1)  # the kernel learns where the probes are after the first samples
     probed = r"GCTracer::(UpdateStatistics|StopObservablePause)[^;]*$"
     at_probes = 0
 
