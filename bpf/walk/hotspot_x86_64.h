@@ -318,10 +318,13 @@ WALK_FUNCTION(hotspot_leave_stub)
 {
     struct hotspot_state *state = hotspot_state(w);
     __u64 sp = w->at.sp, above_fp = w->at.fp + 2 * WALK_WORD;
-    if (w->at.exact && sp % HOTSPOT_ALIGNMENT && hotspot_is_return(w, hotspot_slot(w, sp, 0)))
+    bool has_frame = w->at.fp - sp < HOTSPOT_MAX_STUB_FRAME && hotspot_called_from_below(w, above_fp);
+    /* The top word of a frame that has not been filled in may be left over from some other call. */
+    if (w->at.exact && sp % HOTSPOT_ALIGNMENT &&
+        (has_frame ? hotspot_called_from_below(w, sp + WALK_WORD)
+                   : hotspot_is_return(w, hotspot_slot(w, sp, 0))))
         return hotspot_return_below(w, 0, sp + WALK_WORD, false);
-    if (above_fp == sp + state->frame_size ||
-        (w->at.fp - sp < HOTSPOT_MAX_STUB_FRAME && hotspot_called_from_below(w, above_fp)))
+    if (has_frame || above_fp == sp + state->frame_size)
         return hotspot_return_below(w, 0, above_fp, true);
     for (int pushes = 0; pushes < HOTSPOT_MAX_PUSHES; pushes++) {
         sp += WALK_WORD;

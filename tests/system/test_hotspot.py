@@ -12,7 +12,9 @@ ENOUGH = 30  # samples
 VERSIONS = ["system", *(pytest.param(major, marks=pytest.mark.matrix) for major in ("21", "25"))]
 MODES = {"default": [], "interpreter": ["-Xint"], "c1": ["-XX:TieredStopAtLevel=1"]}
 # Compilation in the foreground has a shape reach its tier however busy the machine is.
-SHAPE_MODES = {"default": ["-Xbatch"], "interpreter": ["-Xint"]}
+# An inlined method's call to a stub is placed only approximately.
+SHAPE_MODES = {"default": ["-Xbatch", "-XX:CompileCommand=dontinline,Shapes::power"],
+               "interpreter": ["-Xint"]}
 SHAPES = ["lines", "names", "lambdas", "handles", "calls", "intrinsics", "jni", "exceptions", "deoptimised",
           "unloading", "deep", "tooDeep"]
 MAIN = r"^[^[]*;JavaMain;.*;Shapes\.main;Shapes\.run"
