@@ -81,11 +81,9 @@ static void mark_exited(Process *process, uint64_t time_ns)
     target_retire(process->target);
 }
 
-/* A process that has no thread left has no root. Nor has one that is not there. */
 static void check_on(Process *process, uint64_t time_ns)
 {
-    g_autofree char *root = target_read_link(process->target, "root");
-    if (!root)
+    if (!target_is_alive(process->target))
         mark_exited(process, time_ns);
 }
 

@@ -219,6 +219,13 @@ char *target_read_link(Target *target, const char *name)
     return length < 0 ? NULL : g_strndup(text, length);
 }
 
+/* A process that has no thread left has no root. Nor has one that is not there. */
+bool target_is_alive(Target *target)
+{
+    g_autofree char *root = target_read_link(target, "root");
+    return root;
+}
+
 /* A process may change its user at any time. If it has gone, the last reading stands. */
 static bool refresh_status(Target *target)
 {

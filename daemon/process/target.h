@@ -17,6 +17,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Target, target_free)
 /* The process has exited or exec'd: what is not open yet would belong to another program, and stays shut. */
 void target_retire(Target *target);
 
+/* False once its last thread has exited. */
+bool target_is_alive(Target *target);
+
 pid_t target_pid(const Target *target);
 /* The PID by which the process knows itself; 0 if it went before anybody asked. */
 pid_t target_own_pid(Target *target);

@@ -24,7 +24,9 @@ struct JitSymbols {
 
     PerfMap *map;
     PerfMap *successor; /* another file that has taken the map's name; samples carry the first one's size */
+    pid_t map_pid;      /* in its name */
     uint64_t sought_ns;
+    uint64_t mapless_ns; /* a child had no map of its own until then */
     unsigned misses;
     GPtrArray *dumps;
 
@@ -52,17 +54,21 @@ JitSymbols *jit_symbols_fork(JitSymbols *parent, Target *child, int64_t started_
     return symbols;
 }
 
-static int open_map(JitSymbols *symbols)
+static int open_map(Target *target, pid_t pid)
 {
-    symbols->sought_ns = clock_now_ns(CLOCK_MONOTONIC);
-    pid_t pid = symbols->target ? target_own_pid(symbols->target) : 0;
     g_autofree char *path = g_strdup_printf("/tmp/perf-%d.map", pid);
-    return pid ? target_open(symbols->target, path, TARGET_FILE_OWNED, NULL) : -1;
+    return pid ? target_open(target, path, TARGET_FILE_OWNED, NULL) : -1;
 }
 
 static void seek_map(JitSymbols *symbols)
 {
-    int fd = open_map(symbols);
+    symbols->sought_ns = clock_now_ns(CLOCK_MONOTONIC);
+    if (!symbols->target)
+        return;
+    symbols->map_pid = target_own_pid(symbols->target);
+    int fd = open_map(symbols->target, symbols->map_pid);
+    if (fd < 0 && symbols->parent && target_is_alive(symbols->target))
+        symbols->mapless_ns = symbols->sought_ns;
     if (fd < 0)
         return;
     PerfMap **slot = symbols->map ? &symbols->successor : &symbols->map;
@@ -177,16 +183,30 @@ static PerfMapAnswer find_in_own_files(JitSymbols *symbols, uint64_t address, Ji
     return answer;
 }
 
-bool jit_symbols_at(JitSymbols *symbols, uint64_t address, JitMoment moment, JitCode *code)
+/* A private /tmp goes with its last process, and takes along any map in which the child renamed what it had
+ * inherited. It is still there if the ancestor's map is. */
+static bool may_have_lost_map(JitSymbols *child, const JitSymbols *ancestor, uint64_t time_ns)
+{
+    if (child->map || !ancestor->map || time_ns <= child->mapless_ns || !target_has_root(child->target) ||
+        target_is_alive(child->target))
+        return false;
+    AUTO_CLOSE int fd = open_map(child->target, ancestor->map_pid);
+    if (fd >= 0)
+        child->mapless_ns = UINT64_MAX;
+    return fd < 0;
+}
+
+bool jit_symbols_at(JitSymbols *sampled, uint64_t address, JitMoment taken, JitCode *code)
 {
     bool is_found = false;
-    for (; symbols; moment = symbols->forked, symbols = symbols->parent) {
+    JitMoment moment = taken;
+    for (JitSymbols *symbols = sampled; symbols; moment = symbols->forked, symbols = symbols->parent) {
         JitCode own;
         PerfMapAnswer answer = find_in_own_files(symbols, address, moment, &own);
         if (answer == PERF_MAP_UNKNOWN)
             continue;
         /* A child's first line for an address, of unknown age, against a name that it inherited. */
-        if (is_found && own.frame != code->frame)
+        if ((is_found && own.frame != code->frame) || may_have_lost_map(sampled, symbols, taken.time_ns))
             return false;
         *code = own;
         is_found = true;

@@ -1,12 +1,13 @@
 """Perf maps and jitdumps, as real programs write them and as they go wrong."""
 import re
 import shutil
+import signal
 import subprocess
 from collections import Counter
 from pathlib import Path
 
 import pytest
-from harness import ROOT, compile_c, let_burn, need, run, runtime, wait_for
+from harness import DEADLINE, ROOT, compile_c, let_burn, need, run, runtime, wait_for
 
 UNKNOWN = "[unknown]"
 # Each program has a /tmp of its own, like a service with PrivateTmp, so that no map is left behind.
@@ -115,6 +116,18 @@ def test_a_forked_child_s_inherited_code_is_named(start_daemon, spawn, jit):
     stacks = daemon.export("--pid", int(process.stdout.readline()))
     assert_named(stacks, "run_first", "inherited")
     assert_named(stacks, "run_second", "own", at_least=0.8)
+
+
+def test_a_child_s_map_that_went_with_its_tmp_is_not_replaced_by_its_parent_s(start_daemon, spawn, jit):
+    daemon = start_daemon("--hz", 997)
+    process = spawn(*PRIVATE_TMP, jit, publish("inherited"), "fork", "first", "echo $PPID; read go",
+                    publish("own"), "second", stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    child = int(process.stdout.readline())
+    assert_named(daemon.export("--pid", child), "run_first", "inherited")
+    daemon.process.send_signal(signal.SIGSTOP)
+    process.communicate(b"\n", timeout=DEADLINE)
+    daemon.process.send_signal(signal.SIGCONT)
+    assert_named(daemon.export("--pid", child), "run_second", "own", at_least=0)
 
 
 def test_code_in_a_memfd_is_named(recorder, jit):
