@@ -29,17 +29,23 @@ static void release(const char *text)
         g_ref_string_release((char *)text);
 }
 
-/* All but the tier. */
-static void release_names(const FrameInfo *info)
+static void acquire(const char *text)
 {
-    release(info->name);
-    release(info->file);
-    release(info->module);
+    if (text)
+        g_ref_string_acquire((char *)text);
+}
+
+/* All but the tier. */
+static void for_each_name(const FrameInfo *info, void (*visit)(const char *text))
+{
+    visit(info->name);
+    visit(info->file);
+    visit(info->module);
 }
 
 static void frame_free(gpointer frame)
 {
-    release_names(frame);
+    for_each_name(frame, release);
     release(((Frame *)frame)->info.tier);
     g_free(frame);
 }
@@ -79,10 +85,7 @@ Frame *frame_table_intern_known(FrameTable *table, const FrameInfo *info)
         release(key.tier);
         return frame;
     }
-    const char *strings[] = {key.name, key.file, key.module};
-    for (size_t i = 0; i < G_N_ELEMENTS(strings); i++)
-        if (strings[i])
-            g_ref_string_acquire((char *)strings[i]);
+    for_each_name(&key, acquire);
     frame = g_new(Frame, 1);
     *frame = (Frame){.info = key};
     g_hash_table_add(table->frames, frame);
@@ -96,7 +99,7 @@ Frame *frame_table_intern(FrameTable *table, const FrameInfo *info)
     key.file = frame_text(info->file);
     key.module = frame_text(info->module);
     Frame *frame = frame_table_intern_known(table, &key);
-    release_names(&key);
+    for_each_name(&key, release);
     return frame;
 }
 

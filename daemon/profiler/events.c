@@ -90,7 +90,6 @@ static Frame **name_event(Pipeline *pipeline, Subject *subject, const RawSample 
 static void take_event(Pipeline *pipeline, Subject *subject, const RawSample *sample, ProbeKind kind,
                        const struct probe_hit *hit)
 {
-    subject_follow_runtime(subject, sample->head->time_ns);
     Runtime *reader = subject_reader(subject);
     if (!reader)
         return;

@@ -169,6 +169,10 @@ static Subject *subject_for(Pipeline *pipeline, const RawSample *sample)
         look_inside(pipeline, subject, sample);
     if (!subject->registration_is_settled)
         settle_registration(pipeline, subject);
+    /* Whichever stream this is: the kernel stops lending a child its parent's runtime once it is described.
+     */
+    if (subject->registered || process->recorded)
+        subject_follow_runtime(subject, head->time_ns);
     return subject;
 }
 
@@ -209,7 +213,6 @@ void pipeline_unwind(Pipeline *pipeline, Subject *subject, Runtime *reader, cons
 
 static NamedStack name_with_user_stack(Pipeline *pipeline, Subject *subject, const RawSample *sample)
 {
-    subject_follow_runtime(subject, sample->head->time_ns);
     Runtime *reader = pipeline->streams[sample->head->stream].introspect ? subject_reader(subject) : NULL;
     Trace trace;
     pipeline_unwind(pipeline, subject, reader, sample, &trace);
@@ -296,9 +299,6 @@ static void on_sample(void *context, const RawSample *sample)
         subject->named += !stack.is_cut && !stack.has_unknown;
         deliver(pipeline, subject, head, stack);
     } else if (is_history) {
-        /* It may be recorded, and the kernel stops lending it its parent's runtime once it is described. */
-        if (subject->process->recorded)
-            subject_follow_runtime(subject, head->time_ns);
         deliver(pipeline, subject, head, stack_namer_unregistered(pipeline->namer));
     }
     events_reconsider(pipeline, subject);
