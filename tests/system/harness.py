@@ -2,6 +2,7 @@
 import json
 import os
 import re
+import select
 import shutil
 import signal
 import socket
@@ -45,6 +46,21 @@ def run(*command, check=True, timeout=2 * DEADLINE, **options):
     done = subprocess.run(list(map(str, command)), capture_output=True, timeout=timeout, **options)
     assert not check or done.returncode == 0, f"{done.args} exited with {done.returncode}:\n{done.stderr}"
     return done
+
+
+def read_line(process, timeout=2 * DEADLINE):
+    """The next line of a process's piped output, as text without its end. What follows stays in the pipe."""
+    deadline, line = time.monotonic() + timeout, bytearray()
+    pipe = select.poll()
+    pipe.register(process.stdout, select.POLLIN)
+    while True:
+        if not pipe.poll(1000 * max(0, deadline - time.monotonic())):
+            pytest.fail(f"waited {timeout} s for a line from {process.args}")
+        byte = os.read(process.stdout.fileno(), 1)
+        if byte == b"\n":
+            return line.decode(errors="replace")
+        assert byte, f"{process.args} closed its output before a whole line: {bytes(line)}"
+        line += byte
 
 
 def profctl(*arguments, **options):
