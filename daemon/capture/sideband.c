@@ -2,11 +2,9 @@
 
 #include "daemon/capture/perf_event.h"
 #include "daemon/model/clock.h"
-#include "daemon/process/cursor.h"
 #include "proto/error.h"
 
 #include <errno.h>
-#include <linux/perf_event.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
@@ -172,8 +170,7 @@ static void parse_kernel_code(Cursor *body, MappedFile *code)
     code->path = gone ? NULL : g_strdup(cursor_string(body));
 }
 
-/* False for what is of no interest: threads, and processes outside our PID namespace, whose PID reads 0. */
-static bool parse_event(const struct perf_event_header *header, Cursor body, ProcessEvent *event)
+bool sideband_parse_event(const struct perf_event_header *header, Cursor body, ProcessEvent *event)
 {
     if (header->type == PERF_RECORD_LOST) {
         event->kind = PROCESS_EVENTS_LOST;
@@ -226,7 +223,7 @@ static void read_ring(Sideband *sideband, PerfRing *ring)
         }
         ProcessEvent event = {0};
         memcpy(&event.time_ns, bytes + size - sizeof event.time_ns, sizeof event.time_ns);
-        if (parse_event(header, cursor_over(bytes + sizeof *header, size - sizeof *header), &event))
+        if (sideband_parse_event(header, cursor_over(bytes + sizeof *header, size - sizeof *header), &event))
             g_array_append_val(sideband->events, event);
         position += size;
     }

@@ -1,7 +1,10 @@
 /* The kernel's reports of mappings, forks, execs and exits: one ring for each CPU, merged by time. */
 #pragma once
 
+#include "daemon/process/cursor.h"
 #include "daemon/process/event.h"
+
+#include <linux/perf_event.h>
 
 typedef struct Sideband Sideband;
 
@@ -23,3 +26,7 @@ bool sideband_cpu_is_alive(Sideband *sideband, int cpu);
 const ProcessEvent *sideband_next(Sideband *sideband, uint64_t time_ns);
 /* Is an exec of this process, or a new process with its PID, among the events not yet handed out? */
 bool sideband_foresees_replacement(Sideband *sideband, pid_t pid);
+
+/* Fills an event that has only its time; the caller frees its path. False for what is of no interest:
+ * threads, and processes outside our PID namespace, whose PID reads 0. */
+bool sideband_parse_event(const struct perf_event_header *header, Cursor body, ProcessEvent *event);

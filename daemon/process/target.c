@@ -165,12 +165,21 @@ static size_t read_memory(const Memory *memory, uint64_t address, void *out, siz
     return MAX(count, 0);
 }
 
-Target *target_new(pid_t pid)
+Target *target_new_in(pid_t pid, int folder)
 {
     Target *target = g_new(Target, 1);
-    *target = (Target){
-        .memory = {read_memory}, .pid = pid, .user.uid = TARGET_NO_USER, .folder = -1, .mem = -1, .root = -1};
+    *target = (Target){.memory = {read_memory},
+                       .pid = pid,
+                       .user.uid = TARGET_NO_USER,
+                       .folder = folder,
+                       .mem = -1,
+                       .root = -1};
     return target;
+}
+
+Target *target_new(pid_t pid)
+{
+    return target_new_in(pid, -1);
 }
 
 void target_free(Target *target)

@@ -11,6 +11,8 @@ typedef struct Target Target;
 
 /* `pid` is in the daemon's PID namespace, even if /proc was mounted for an outer one. Does no I/O. */
 Target *target_new(pid_t pid);
+/* One whose files are those in `folder`, in place of /proc/PID. Takes over that descriptor. */
+Target *target_new_in(pid_t pid, int folder);
 void target_free(Target *target);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Target, target_free)
 

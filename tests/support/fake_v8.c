@@ -65,25 +65,32 @@ static void add_constants(V8Layout *layout)
     layout->kind_baseline = 10;
     layout->deopt_literals = 3;
     layout->deopt_id = 6;
+    layout->deopt_shared = 7;
     layout->deopt_inlinings = 8;
 }
 
-FakeV8 *fake_v8_new(void)
+FakeV8 *fake_v8_new_as(const V8Layout *row)
 {
     FakeV8 *v8 = g_new0(FakeV8, 1);
     v8->memory = fake_memory(FAKE_V8_BASE, v8->bytes, sizeof v8->bytes);
-    v8->layout = *v8_layout_row(13, 6);
+    v8->layout = *row;
     add_constants(&v8->layout);
     v8->home = (RuntimeHome){.frames = frame_table_new(), .memory = &v8->memory.memory};
     v8->heap = FAKE_V8_BASE + HEAP;
     v8->used = OBJECTS;
-    set_word(v8, FAKE_V8_BASE, v8->layout.page_metadata, FAKE_V8_BASE + METADATA);
-    set_word(v8, FAKE_V8_BASE + METADATA, v8->layout.metadata_heap, v8->heap);
+    uint64_t metadata = FAKE_V8_BASE + (row->page_metadata ? METADATA : 0);
+    set_word(v8, FAKE_V8_BASE, v8->layout.page_metadata, metadata);
+    set_word(v8, metadata, v8->layout.metadata_heap, v8->heap);
     set_word(v8, v8->heap, v8->layout.heap_local, FAKE_V8_BASE + LOCAL_HEAP);
     set_word(v8, FAKE_V8_BASE + LOCAL_HEAP, 0, v8->heap);
     v8->isolate = v8_isolate_new(&v8->home, &v8->layout, NULL, v8->heap);
     v8->isolate->sizes = &one_byte_each;
     return v8;
+}
+
+FakeV8 *fake_v8_new(void)
+{
+    return fake_v8_new_as(v8_layout_row(13, 6));
 }
 
 void fake_v8_free(FakeV8 *v8)
@@ -197,12 +204,18 @@ uint64_t fake_v8_script(FakeV8 *v8, const char *name, const char *source)
     return script;
 }
 
+/* Before it had a place of its own, it followed the function's name and that name's slot. */
+static int32_t position_in_scope(const V8Layout *layout)
+{
+    return layout->scope_position ?: layout->scope_variables + 2 * V8_WORD;
+}
+
 uint64_t fake_v8_function(FakeV8 *v8, uint64_t script, const char *name, int32_t start)
 {
     const V8Layout *layout = &v8->layout;
     uint64_t scope = fake_v8_object(v8, layout->type_scope_info, 64);
     set_word(v8, scope, layout->scope_flags, 1 << 12);
-    set_word(v8, scope, layout->scope_position, fake_v8_smi(start));
+    set_word(v8, scope, position_in_scope(layout), fake_v8_smi(start));
     set_word(v8, scope, layout->scope_variables, fake_v8_string(v8, name));
 
     uint64_t bytecode = fake_v8_object(v8, layout->type_bytecode, layout->bytecode_data + BYTECODES);
@@ -255,7 +268,7 @@ uint64_t fake_v8_sparkplug(FakeV8 *v8, uint64_t function)
 static int32_t start_of(FakeV8 *v8, uint64_t function)
 {
     return v8_smi(
-        fake_v8_get(v8, fake_v8_get(v8, function, v8->layout.shared_name), v8->layout.scope_position));
+        fake_v8_get(v8, fake_v8_get(v8, function, v8->layout.shared_name), position_in_scope(&v8->layout)));
 }
 
 static void fill_deopt_header(FakeV8 *v8, uint64_t *data, uint64_t function, uint64_t inlined, int32_t call)
@@ -267,6 +280,8 @@ static void fill_deopt_header(FakeV8 *v8, uint64_t *data, uint64_t function, uin
     data[layout->deopt_id] = fake_v8_smi(v8->optimizations++);
     data[layout->deopt_shared] = fake_v8_object(v8, TYPE_FIXED_ARRAY, 16);
     set_word(v8, data[layout->deopt_shared], V8_WRAPPED, function);
+    if (!layout->deopt_shared_wrapped)
+        data[layout->deopt_shared] = function;
     data[layout->deopt_inlinings] = fake_v8_bytes(v8, inlining, sizeof inlining);
 }
 

@@ -31,6 +31,8 @@ typedef struct {
 } FakeV8;
 
 FakeV8 *fake_v8_new(void);
+/* With the offsets of another version's row, and Node 24's constants. */
+FakeV8 *fake_v8_new_as(const V8Layout *row);
 void fake_v8_free(FakeV8 *v8);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(FakeV8, fake_v8_free)
 

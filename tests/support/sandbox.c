@@ -2,6 +2,10 @@
 
 #include "tests/support/unit.h"
 
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
 Sandbox *sandbox_new(void)
 {
     Sandbox *sandbox = g_new(Sandbox, 1);
@@ -47,4 +51,32 @@ void sandbox_run(const Sandbox *sandbox, const char *format, ...)
     g_autofree char *script = g_strdup_vprintf(format, arguments);
     va_end(arguments);
     g_free(sandbox_output(sandbox, script));
+}
+
+static Sandbox *shared;
+
+static void free_shared(void)
+{
+    sandbox_free(shared);
+}
+
+const Sandbox *sandbox_shared(void)
+{
+    if (!shared) {
+        shared = sandbox_new();
+        atexit(free_shared);
+    }
+    return shared;
+}
+
+void sandbox_write_bytes(const Sandbox *sandbox, const char *name, const void *bytes, size_t size)
+{
+    g_autofree char *path = sandbox_path(sandbox, name);
+    unlink(path);
+    g_assert_true(g_file_set_contents_full(path, bytes, (gssize)size, G_FILE_SET_CONTENTS_NONE, 0644, NULL));
+}
+
+Target *sandbox_target(const Sandbox *sandbox)
+{
+    return target_new_in(getpid(), open(sandbox->path, O_PATH | O_DIRECTORY | O_CLOEXEC));
 }
