@@ -363,7 +363,7 @@ static GOptionGroup *option_group_new(Arguments *arguments)
     return group;
 }
 
-Arguments *arguments_parse(char **argv, GError **error)
+Arguments *config_parse_arguments(char **argv, GError **error)
 {
     g_autoptr(Arguments) arguments = g_new0(Arguments, 1);
     arguments->settings = g_ptr_array_new_with_free_func(g_free);

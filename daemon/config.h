@@ -37,7 +37,7 @@ typedef struct {
 } Arguments;
 
 /* Exits after --help. Errors are usage errors. */
-Arguments *arguments_parse(char **argv, GError **error);
+Arguments *config_parse_arguments(char **argv, GError **error);
 void arguments_free(Arguments *arguments);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Arguments, arguments_free)
 

@@ -35,7 +35,7 @@ static void prepare_process(void)
 
 static bool run(char **argv, GError **error)
 {
-    g_autoptr(Arguments) arguments = arguments_parse(argv, error);
+    g_autoptr(Arguments) arguments = config_parse_arguments(argv, error);
     if (!arguments)
         return false;
     if (arguments->version)
