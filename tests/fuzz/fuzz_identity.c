@@ -29,7 +29,8 @@ static void ask_for_file(Target *target, const char *bytes, size_t size)
     if (feed)
         fsetxattr(fd, "system.posix_acl_access", feed + 1, bytes + size - (feed + 1), 0);
     bool is_readable = target_accepts(target, fd, TARGET_FILE_READABLE);
-    g_assert(is_readable || !target_accepts(target, fd, TARGET_FILE_OWNED));
+    bool is_owned = target_accepts(target, fd, TARGET_FILE_OWNED);
+    g_assert(is_readable || !is_owned);
 }
 
 static void read_process(const char *bytes, size_t size)

@@ -35,7 +35,7 @@ typedef struct {
     } hash;
     char names[6144];
     /* .rodata */
-    int32_t constants[MAX_SYMBOLS];
+    _Alignas(V8_WORD) int32_t constants[MAX_SYMBOLS];
     uint8_t bytecode_sizes[1024];
     char texts[4][32];
     uint64_t reasons[REASONS];
@@ -66,7 +66,7 @@ static uint32_t add_name(Linker *linker, const char *name)
     return offset;
 }
 
-static void export(Linker *linker, const char *name, size_t offset)
+static void add_export(Linker *linker, const char *name, size_t offset)
 {
     Program *program = &linker->program;
     uint32_t index = program->hash.symbol_count++, *bucket = &program->hash.buckets[elf_hash(name) % BUCKETS];
@@ -80,7 +80,7 @@ static void export(Linker *linker, const char *name, size_t offset)
 static void export_number(Linker *linker, const char *name, int32_t value)
 {
     uint32_t index = linker->program.hash.symbol_count;
-    export(linker, name, OFFSET(constants) + index * sizeof value);
+    add_export(linker, name, OFFSET(constants) + index * sizeof value);
     linker->program.constants[index] = value;
 }
 
@@ -202,7 +202,7 @@ static void write_tables(Linker *linker)
     static const uint8_t code[] = {0x48, 0x8d, 0x05, 0, 0, 0, 0, 0xc3}; /* lea rax, [rip + distance]; ret */
     memcpy(program->text, code, sizeof code);
     memcpy(program->text + LEA_SIZE - sizeof distance, &distance, sizeof distance);
-    export(linker, "_ZN2v88internal24DeoptimizeReasonToStringENS0_16DeoptimizeReasonE", OFFSET(text));
+    add_export(linker, "_ZN2v88internal24DeoptimizeReasonToStringENS0_16DeoptimizeReasonE", OFFSET(text));
 }
 
 /* Its records, last byte first, say: at character 34 of the inlined function, for the last reason. */
