@@ -4,11 +4,11 @@ set(PROFD_UNIT_DIR lib/systemd/system CACHE STRING "Where the systemd unit goes"
 install(TARGETS profd profctl)
 install(FILES profd.sysusers DESTINATION lib/sysusers.d RENAME profd.conf)
 install(FILES profd.conf DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
-install(FILES ../README.md DESTINATION ${CMAKE_INSTALL_DOCDIR} OPTIONAL)
+install(FILES ../README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY ../docs DESTINATION ${CMAKE_INSTALL_DOCDIR} PATTERN man EXCLUDE)
-install(FILES ../cli/completion/profctl.bash OPTIONAL
+install(FILES ../cli/completion/profctl.bash
   DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME profctl)
-install(FILES ../cli/completion/_profctl OPTIONAL DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/vendor-completions)
+install(FILES ../cli/completion/_profctl DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/vendor-completions)
 
 # The unit names the daemon by its full path, which `cmake --install --prefix` may still change.
 install(CODE "
