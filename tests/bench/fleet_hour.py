@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from fleet import SECOND, ClickHouse, cluster_url, past_minute, two_shards
-from harness import PROFCTL, Daemon, let_burn, profctl
+from harness import DEADLINE, PROFCTL, Daemon, let_burn, profctl
 from meters import finish, start
 from workloads import WORKLOADS
 
@@ -33,7 +33,7 @@ def push_one_minute(workload: str, url: str, folder: Path) -> tuple[int, float, 
             return daemon.json("top", "--since", "1h", "--pid", program.pid)["samples"], cpu, memory
     finally:
         program.kill()
-        program.communicate()
+        program.communicate(timeout=DEADLINE)
 
 
 def keep_workload(server: ClickHouse, source: ClickHouse) -> None:

@@ -3,15 +3,17 @@ import contextlib
 import ctypes
 import os
 import re
+import select
 import signal
 import struct
 import subprocess
 import time
 from pathlib import Path
 
-from harness import wait_for
+from harness import DEADLINE, read_line, wait_for
 
 MEGABYTE = 1e6
+LONGEST_RUN = 7200  # seconds, of a workload or a report
 # It finds tracepoints in debugfs, which need not be mounted, so it gets a mount of its own.
 BPFTRACE = [
     "unshare",
@@ -33,6 +35,10 @@ def finish(process, interrupt=False):
     """Waits for a process. Returns the CPU seconds and peak bytes of it and its waited-for children."""
     if interrupt:
         process.send_signal(signal.SIGINT)
+    with open(os.pidfd_open(process.pid)) as handle:
+        if not select.select([handle], [], [], LONGEST_RUN)[0]:
+            process.kill()
+            raise subprocess.TimeoutExpired(process.args, LONGEST_RUN)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024
@@ -87,6 +93,11 @@ def wake_ups(pid):
     )
 
 
+def await_ready(tracer):
+    while "ready" not in read_line(tracer):
+        pass
+
+
 class TickMeter:
     """Sums the time inside the cpu-clock event's timer callback, where perf and profd alike walk the stack.
 
@@ -102,7 +113,7 @@ class TickMeter:
     def __enter__(self):
         callback = re.search(r"^(\w+) t perf_swevent_hrtimer$", Path("/proc/kallsyms").read_text(), re.M)[1]
         self.process = start(*BPFTRACE, self.SCRIPT % callback, stdout=subprocess.PIPE, text=True)
-        assert any("ready" in line for line in self.process.stdout), "bpftrace did not start"
+        await_ready(self.process)
         return self
 
     def __exit__(self, *_):
@@ -112,7 +123,7 @@ class TickMeter:
                 return self.process.wait(3) is not None
 
         wait_for(has_ended, "bpftrace to end")
-        totals = dict(re.findall(r"^@(\w+): (\d+)$", self.process.communicate()[0], re.M))
+        totals = dict(re.findall(r"^@(\w+): (\d+)$", self.process.communicate(timeout=DEADLINE)[0], re.M))
         self.seconds, self.ticks = int(totals.get("ns", 0)) / 1e9, int(totals.get("ticks", 0))
 
 

@@ -10,11 +10,12 @@ import time
 from pathlib import Path
 
 from fleet_hour import measure_fleet
-from harness import BIN, PROFCTL, Daemon, Stacks, Truth, compile_c, let_burn, run
+from harness import BIN, DEADLINE, PROFCTL, Daemon, Stacks, Truth, compile_c, let_burn, run
 from meters import (
     BPFTRACE,
     MEGABYTE,
     TickMeter,
+    await_ready,
     bare_timers,
     family,
     family_cpu,
@@ -62,7 +63,7 @@ def running(*command, **options):
         yield process
     finally:
         process.kill()
-        process.wait()
+        process.wait(DEADLINE)
 
 
 def measure_floor():
@@ -113,6 +114,7 @@ def cost(options):
         "Workload",
         "Profiler",
         "Samples",
+        "Lost",
         "µs per sample",
         "of that, in the tick",
         "and to start",
@@ -140,6 +142,7 @@ def cost(options):
                     f"{name} ×{size}",
                     each,
                     column(lambda c, _: c.samples, 0),
+                    spread([costs[each].lost for costs in rounds], 0) if each == "profd" else "",
                     column(lambda c, _: c.per_sample * MICRO),
                     column(lambda c, _: c.in_kernel / c.samples * MICRO),
                     column(lambda c, _: c.to_start / c.samples * MICRO),
@@ -296,7 +299,7 @@ def rate(options):
         def compile_on(cores):
             for _ in range(cores):
                 process = WORKLOADS["tsc"].start(folder, 1, "3600s")
-                stack.callback(process.communicate)
+                stack.callback(process.communicate, timeout=DEADLINE)
                 stack.callback(process.kill)
 
         with contextlib.closing(Daemon("--hz", FAST_HZ)) as daemon:
@@ -345,7 +348,7 @@ def measure_trap():
         caller = compile_c(CALLS, folder / "calls", "-O0")
         script = f'uprobe:{caller}:probed {{ }} interval:ms:100 {{ printf("ready\\n"); }}'
         with running(*BPFTRACE, script, stdout=subprocess.PIPE, text=True) as tracer:
-            assert any("ready" in line for line in tracer.stdout), "bpftrace did not start"
+            await_ready(tracer)
             return float(run(caller).stdout) / MICRO
 
 

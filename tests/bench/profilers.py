@@ -8,7 +8,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import PROFCTL, RUNTIMES, Daemon, Stacks, run
+from harness import DEADLINE, PROFCTL, RUNTIMES, Daemon, Stacks, remove_published, run
 from meters import BPFTRACE, TickMeter, await_file, family_cpu, family_peak, finish, start, timed, uprobe_runs
 from workloads import Workload, wait
 
@@ -119,10 +119,11 @@ def perf(trial, call_graph="fp"):
             data,
         )
         await_file(data)
-        wait(trial.start(trial.workload.perf_flags))
+        wait(workload := trial.start(trial.workload.perf_flags))
         recording, recorder_peak = finish(recorder, interrupt=True)
     with open(report, "w") as output:
         wall, reporting, peak = timed("perf", "report", *TABLE_ONLY, "-i", data, stdout=output)
+    remove_published(workload.pid)
     samples = int(
         re.search(r"SAMPLE events:\s*(\d+)", run("perf", "report", "--stats", "-i", data).stdout)[1]
     )
@@ -147,7 +148,8 @@ def bpftrace(trial):
         workload = trial.workload.start(trial.folder, trial.size, "3600s", trial.workload.perf_flags)
         cpu, peak = finish(tracer)
         workload.kill()
-        workload.communicate()
+        workload.communicate(timeout=DEADLINE)
+    remove_published(workload.pid)
     samples = int(re.search(r"^@all: (\d+)", output.read_text(errors="replace"), re.M)[1])
     return Cost(samples, trial.beyond_floor(meter), cpu, peak)
 

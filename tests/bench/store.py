@@ -6,10 +6,10 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from harness import BIN, RECORD_HZ, ROOT, Daemon, need, run
+from harness import BIN, RECORD_HZ, ROOT, Daemon, need, remove_published, run
+from javascript import PERF_MAP_FLAGS
 
 TYPESCRIPT = ROOT / "node_modules/typescript/lib"
-PERF_FLAGS = ["--perf-basic-prof", "--interpreted-frames-native-stack"]
 TIMEOUT = 1800
 
 
@@ -23,9 +23,9 @@ def compiler(folder: Path, flags: list[str]) -> list[object]:
 def perf_bytes(folder: Path) -> int:
     """Without the perf map, which perf needs too."""
     done = run("perf", "record", "-g", "-F", RECORD_HZ, "-o", folder / "perf.data", "--",
-               "sh", "-c", 'echo $$; exec "$@" >/dev/null', "sh", *compiler(folder, PERF_FLAGS),
+               "sh", "-c", 'echo $$; exec "$@" >/dev/null', "sh", *compiler(folder, PERF_MAP_FLAGS),
                check=False, timeout=TIMEOUT, cwd=folder)
-    Path(f"/tmp/perf-{int(done.stdout)}.map").unlink()
+    remove_published(int(done.stdout))
     return (folder / "perf.data").stat().st_size
 
 

@@ -2,10 +2,10 @@
  * checks queries on it. Exits 1 if a total is wrong, a period is missing or the cap was passed.
  *
  * All 3.8 billion samples would take hours, so only the first hour and the last 27 minutes go through the
- * sink. The time between is filled with copies of the first hour's minutes, as the store had summed up and
- * pruned them; its own upkeep then treats them like any others. No window is longer than an hour, so none
- * holds a minute twice, and none is smaller for the copying. The table of names is: no deploy brings new
- * ones. */
+ * sink. The time between is filled with copies of the first hour's minutes, as the store had summed them up
+ * and pruned them; its own upkeep then treats them like any others. No window is longer than an hour, so none
+ * holds the same minute twice, and the copying makes no window smaller. It does make the table of names
+ * smaller than a real week's, in which deploys bring new names. */
 #include "daemon/store/upkeep.h"
 #include "proto/pprof.h"
 #include "tests/bench/store_host.h"

@@ -4,13 +4,14 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import RUNTIMES
+from harness import DEADLINE, RUNTIMES
+from javascript import PERF_MAP_FLAGS
 from meters import finish, start
 
 PROGRAMS = Path(__file__).resolve().with_name("workloads")
 NODE, PYTHON, JAVA = "node", RUNTIMES / "python-3.13/bin/python", RUNTIMES / "jdk-21/bin/java"
 PERF_FLAGS = {
-    NODE: ["--perf-basic-prof", "--interpreted-frames-native-stack"],
+    NODE: PERF_MAP_FLAGS,
     JAVA: ["-XX:+PreserveFramePointer", "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit"],
     PYTHON: ["-X", "perf"],
 }
@@ -41,10 +42,9 @@ class Workload:
 
 def wait(process):
     """Returns the rounds that a workload did, and its CPU seconds."""
-    output = process.stdout.read().split()
     cpu, _ = finish(process)
     assert process.returncode == 0, f"{process.args} exited with {process.returncode}"
-    return int(output[-1]), cpu
+    return int(process.communicate(timeout=DEADLINE)[0].split()[-1]), cpu
 
 
 WORKLOADS = {

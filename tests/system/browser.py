@@ -1,11 +1,10 @@
 """A page in headless Chromium, with the network off."""
 import json
-import select
 import subprocess
 
 import pytest
 
-from harness import DEADLINE, ROOT, need
+from harness import DEADLINE, ROOT, need, read_line
 
 MODULES = ROOT / "node_modules"
 
@@ -21,8 +20,7 @@ class Browser:
 
     def __call__(self, method, *arguments):
         print(json.dumps([method, *arguments]), file=self.process.stdin, flush=True)
-        assert select.select([self.process.stdout], [], [], 2 * DEADLINE)[0], f"{method} got no answer"
-        answer = json.loads(self.process.stdout.readline())
+        answer = json.loads(read_line(self.process))
         assert "error" not in answer, answer["error"]
         return answer.get("value")
 

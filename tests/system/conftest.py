@@ -1,5 +1,4 @@
 """Fixtures of the system tests. Each undoes what it did, and kills only what it started."""
-import contextlib
 import os
 import shutil
 import signal
@@ -9,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
-from harness import DEADLINE, Daemon  # noqa: E402
+pytest.register_assert_rewrite("harness", "tiny_jit")
+from harness import DEADLINE, ROOT, compile_c, daemons, remove_published  # noqa: E402
 
 # The tests see neither the caller's daemon nor the caller's sudo. Certificates double Node's start-up.
 for variable in (
@@ -38,21 +37,11 @@ def pytest_runtest_makereport():
 
 
 def pytest_sessionfinish(session, exitstatus):
-    """A file may have no test on one side of the `matrix` marker."""
-    if exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and session.config.option.markexpr:
-        session.exitstatus = pytest.ExitCode.OK
-
-
-@contextlib.contextmanager
-def daemons():
-    if os.geteuid() != 0:
-        pytest.skip("profd needs root")
-    with contextlib.ExitStack() as cleanup:
-
-        def start(*options, **settings):
-            return cleanup.enter_context(contextlib.closing(Daemon(*options, **settings))).start()
-
-        yield start
+    """ctest shows nothing of a file that passes, so one with a skip ends with the status that it asks for."""
+    status = os.environ.get("PROFD_SKIP_STATUS")
+    if status and exitstatus == pytest.ExitCode.OK:
+        if session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped"):
+            session.exitstatus = int(status)
 
 
 @pytest.fixture
@@ -77,7 +66,8 @@ def recorder():
 
 @pytest.fixture
 def spawn():
-    """spawn(*command, **popen_options) starts a process that is killed, with its group, after the test."""
+    """spawn(*command, **popen_options) starts a process. After the test it is killed, with its group, and its
+    perf map is deleted."""
     processes = []
 
     def start(*command, **options):
@@ -90,6 +80,24 @@ def spawn():
         if process.returncode is None:  # not reaped, so the id is still its own
             os.killpg(process.pid, signal.SIGKILL)
             process.wait(DEADLINE)
+        remove_published(process.pid)
+
+
+@pytest.fixture
+def tidily(tmp_path):
+    """What goes before a command that `spawn` does not start, to have its perf map deleted likewise."""
+    pids = tmp_path / "pids"
+    pids.touch()
+    yield ["sh", "-c", 'echo $$ >> "$0"; exec "$@"', pids]
+    for pid in pids.read_text().split():
+        remove_published(pid)
+
+
+@pytest.fixture(scope="module")
+def jit(tmp_path_factory):
+    """See tiny_jit.py."""
+    return compile_c(ROOT / "tests/system/programs/tiny_jit.c", tmp_path_factory.mktemp("jit") / "jit",
+                     "-D_GNU_SOURCE", "-static")
 
 
 @pytest.fixture

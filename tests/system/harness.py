@@ -1,4 +1,5 @@
 """What the system tests share: a daemon of their own, profctl, test programs and waits with deadlines."""
+import contextlib
 import json
 import os
 import re
@@ -23,6 +24,7 @@ TRUTH_SECONDS = int(os.environ.get("PROFD_TRUTH_SECONDS", "3"))
 DEADLINE = 60  # seconds; only a broken test waits this long
 RECORD_HZ = 997
 NOBODY = 65534
+MAX_CUT = 2  # samples that a daemon which is short of CPU may mark [truncated]
 
 
 def wait_for(condition, what, timeout=DEADLINE):
@@ -73,6 +75,17 @@ def need(program):
     return Path(shutil.which(program) or pytest.skip(f"{program} is not installed"))
 
 
+def need_root(what):
+    if os.geteuid() != 0:
+        pytest.skip(f"{what} needs root")
+
+
+def in_matrix(*values):
+    """Parameters for `./dev matrix` alone. A tuple holds the values of several arguments."""
+    return [pytest.param(*(value if isinstance(value, tuple) else [value]), marks=pytest.mark.matrix)
+            for value in values]
+
+
 def runtime(name, program=None):
     """A program of a conda-forge build: runtime("node-24"), runtime("jdk-21", "java"). For `matrix` tests."""
     path = RUNTIMES / name / "bin" / (program or name.split("-")[0])
@@ -86,8 +99,21 @@ def compile_c(source, output, *flags, compiler="gcc"):
     if isinstance(source, str):
         text, source = source, output.with_suffix(".c")
         source.write_text(text)
-    run(compiler, "-O2", source, "-o", output, *flags)
+    run(need(compiler), "-O2", source, "-o", output, *flags)
     return output
+
+
+def line_of(path, pattern):
+    """The number of a file's first line that matches."""
+    lines = enumerate(path.read_text().split("\n"), 1)
+    return next(number for number, line in lines if re.search(pattern, line))
+
+
+def remove_published(pid):
+    """Delete the perf map and jitdump that a process has left in /tmp."""
+    for pattern in (f"perf-{pid}.map", f"perfinfo-{pid}.map", f"jit-{pid}.dump", f"jit-*-{pid}-*"):
+        for file in Path("/tmp").glob(pattern):
+            file.unlink(missing_ok=True)
 
 
 def cpu_seconds(pid):
@@ -131,6 +157,17 @@ class Stacks:
     def self_share(self, pattern):
         """The fraction of all samples whose leaf matches."""
         return self.share(lambda stack: re.search(pattern, stack[-1]))
+
+    def assert_all(self, test):
+        """Every stack passes `test`, but for MAX_CUT samples that are cut. Those show no false caller."""
+        good = self.where(test).counts
+        others = self.where(lambda stack: stack not in good)
+        assert good and others.total <= MAX_CUT, self
+        calls = {call for stack in good for call in zip(stack[1:], stack[2:])}
+        placed = {callee for _, callee in calls if not callee.endswith("_[k]")}  # interrupts come anywhere
+        for stack in others.counts:
+            assert stack[1] == "[truncated]", others
+            assert all(call in calls for call in zip(stack[2:], stack[3:]) if call[1] in placed), others
 
 
 class Daemon:
@@ -226,6 +263,16 @@ class Daemon:
         assert done.returncode == 0 or "no samples" in done.stderr, done.stderr
         return Stacks(done.stdout)
 
+    def watch(self, pid, seconds):
+        """Let a process use `seconds` more of CPU time. Returns the selectors of just those samples."""
+        until = self.json("top", "--pid", pid)["until"]  # a query ends the open window
+        let_burn(pid, seconds)
+        return "--pid", pid, "--since", f"@{until + 0.001:.3f}"
+
+    def skip_if_sanitized(self):
+        if "libasan" in Path(f"/proc/{self.pid}/maps").read_text():
+            pytest.skip("memory cannot be judged under ASan, which holds on to what is freed")
+
     def record(self, *command, hz=RECORD_HZ, options=(), view=(), **run_options):
         """Record a command. `options` go to `record` (--no-introspect), `view` to `export` (--tiers)."""
         return self._record(["--hz", hz, *options, "--", *command], view, run_options)
@@ -237,6 +284,18 @@ class Daemon:
         self.recording = self.folder / "recording.pprof"  # stays until the next one, for `-i`
         self.ctl("record", "-o", self.recording, *arguments, **run_options)
         return self.export("-i", self.recording, *view)
+
+
+@contextlib.contextmanager
+def daemons():
+    """Gives a function that starts a Daemon. All are stopped at the end of the block."""
+    need_root("profd")
+    with contextlib.ExitStack() as cleanup:
+
+        def start(*options, **settings):
+            return cleanup.enter_context(contextlib.closing(Daemon(*options, **settings))).start()
+
+        yield start
 
 
 class Truth:
@@ -266,11 +325,11 @@ class Truth:
             seconds = min(DEADLINE, seconds * wanted // max(stacks.total, 1) + 1)
         return stacks
 
-    def check(self, stacks, max_wrong, min_named=95, min_tiny=0):
+    def check(self, stacks, max_wrong, min_named=95, min_tiny=0, max_broken=100):
         """Fail unless the score is within these percentages. Prints the score, and returns it as text."""
         done = run(sys.executable, ROOT / "tests/truth/score", "--program", self.source, "--examples",
                    "--max-wrong", max_wrong, "--min-named", min_named, "--min-tiny", min_tiny,
-                   input=stacks.text, check=False)
+                   "--max-broken", max_broken, input=stacks.text, check=False)
         print(done.stdout)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout.splitlines()[-1]

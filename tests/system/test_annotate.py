@@ -4,7 +4,6 @@ import json
 import os
 import pty
 import re
-import select
 import shutil
 import signal
 import subprocess
@@ -16,7 +15,9 @@ import pytest
 
 import made_profiles as made
 from browser import Browser
-from harness import DEADLINE, NOBODY, PROFCTL, compile_c, let_burn, need, profctl, run, runtime, wait_for
+from harness import (DEADLINE, NOBODY, PROFCTL, compile_c, in_matrix, let_burn, line_of, need, profctl,
+                     read_line, run, runtime, wait_for)
+from javascript import EVERY_NODE, node_of
 
 PROGRAMS = Path(__file__).parent / "annotate"
 INLINED = 4
@@ -36,14 +37,6 @@ function total(items) {
 }
 function next() {}
 """
-
-
-def matrix(*values):
-    return pytest.param(*values, marks=pytest.mark.matrix)
-
-
-def marked(path, mark):
-    return next(number for number, line in enumerate(path.read_text().split("\n"), 1) if mark in line)
 
 
 def lines_of(function):
@@ -247,7 +240,7 @@ def warm(start_daemon, spawn):
     """warm(*command) gives a daemon, and a process of which it has only samples from after "ready"."""
     def start(*command, **popen_options):
         process = spawn(*command, stdout=subprocess.PIPE, **popen_options)
-        assert select.select([process.stdout], [], [], 2 * DEADLINE)[0] and process.stdout.readline()
+        read_line(process)
         daemon = start_daemon("--hz", 499)
         let_burn(process.pid, 0.5)
         return daemon, process
@@ -274,7 +267,7 @@ def instructions_at(assembly, line):
 def assert_heat_is_on_the_inlined_line(answer, source, name, mnemonic):
     [work] = answer["functions"]
     call, hot = hottest(work["lines"], "total"), hottest(lines_of(work))
-    assert call["line"] == marked(source, "CALL") and [each["name"] for each in call["inlined"]] == [name]
+    assert call["line"] == line_of(source, "CALL") and [each["name"] for each in call["inlined"]] == [name]
     assert hot in call["inlined"][0]["lines"] and "HOT" in hot["text"]
     assert hot["heat"] == "red" and hot["self_share"] > 0.5 and not work["changed"]
 
@@ -288,7 +281,7 @@ def assert_heat_is_on_the_inlined_line(answer, source, name, mnemonic):
         assert sum(each["total"] for each in piece["instructions"]) == piece["total"]
 
 
-@pytest.mark.parametrize("build", ["installed", matrix("jdk-21"), matrix("jdk-25")])
+@pytest.mark.parametrize("build", ["installed", *in_matrix("jdk-21", "jdk-25")])
 def test_java_has_the_heat_on_the_hot_line_of_an_inlined_method(warm, build, tmp_path):
     (tmp_path / "src/main/java").mkdir(parents=True)
     source = Path(shutil.copy(PROGRAMS / "Inlined.java", tmp_path / "src/main/java"))
@@ -382,10 +375,7 @@ int main(int count, char **arguments)
                                                (64, [])])
 def test_perf_map_code_is_given_unless_its_bounds_take_in_data(warm, tmp_path, claimed, expected):
     daemon, process = warm(compile_c(PUBLISHER, tmp_path / "publisher"), claimed)
-    try:
-        code = ask_for_code(daemon, process, "spin")["assembly"]["code"]
-    finally:
-        os.unlink(f"/tmp/perf-{process.pid}.map")
+    code = ask_for_code(daemon, process, "spin")["assembly"]["code"]
     assert [" ".join(each["text"].split()) for piece in code for each in piece["instructions"]] == expected
 
 
@@ -417,10 +407,10 @@ def test_a_process_with_files_of_its_own_shows_those_and_never_the_hosts(warm, p
     assert "Permission denied" in refused.stderr and "#" not in refused.stdout
 
 
-@pytest.mark.parametrize("build", ["installed", *(matrix(f"node-{major}") for major in range(18, 27, 2))])
+@pytest.mark.parametrize("build", EVERY_NODE)
 def test_node_has_the_heat_on_an_inlined_line_and_the_page_links_its_code(warm, browser, tmp_path, build):
     source, page = PROGRAMS / "inlined.js", tmp_path / "page.html"
-    daemon, process = warm(need("node") if build == "installed" else runtime(build), source)
+    daemon, process = warm(node_of(build), source)
     answer = ask_for_code(daemon, process, "work", "-o", page)
     assert_heat_is_on_the_inlined_line(answer, source, "scramble", "i?mul")
     alone = ask_for_code(daemon, process, "scramble")
@@ -434,7 +424,7 @@ def test_node_has_the_heat_on_an_inlined_line_and_the_page_links_its_code(warm, 
     assert 0 < left["right"] <= right["left"] and left["top"] == right["top"]
 
     def texts_at(mark):
-        return [each["text"] for each in instructions_at(answer["assembly"], marked(source, mark))]
+        return [each["text"] for each in instructions_at(answer["assembly"], line_of(source, mark))]
 
     assert "HOT" in shown(browser, "#source .selected .red")[0]
     browser("keyboard.press", "Escape")
@@ -464,5 +454,5 @@ def test_a_real_deopt_is_marked_inside_the_inlined_function(warm):
         call = hottest(ask(daemon, process, "work")["functions"][0]["lines"], "total")
         return [(line["line"], line["deopts"]) for line in lines_of(call["inlined"][0]) if line["deopts"]]
     [(line, [deopt])] = wait_for(deopts, "the deopt")
-    assert (line, deopt["reason"]) == (marked(source, "DEOPT"), "wrong map")
+    assert (line, deopt["reason"]) == (line_of(source, "DEOPT"), "wrong map")
     assert deopt["count"] <= 3  # once in each code: work's, its loop's entry, and scramble's own

@@ -3,21 +3,8 @@ import os
 import shutil
 
 import pytest
-from harness import NOBODY, compile_c, run, runtime, wait_for
-
-SPINNER = """
-#include <stdlib.h>
-#include <time.h>
-static __attribute__((noinline)) void %s(void) { for (volatile int i = 0; i < 1000000; i++); }
-int main(int count, char **words)
-{
-    while (clock() < atof(words[1]) * CLOCKS_PER_SEC) %s();
-}
-"""
-
-
-def spinner(path, name, *flags, **options):
-    return compile_c(SPINNER % (name, name), path, *flags, **options)
+from harness import NOBODY, compile_c, need, run, runtime, wait_for
+from native import burner, strip_with_link
 
 
 def assert_spins_in(stacks, name):
@@ -27,12 +14,14 @@ def assert_spins_in(stacks, name):
 @pytest.mark.parametrize("flag", ["-fuse-ld=lld", "-static", "-static-pie", "-no-pie", "-Wl,--build-id=none",
                                   "-Wl,-z,noseparate-code", "-Wl,-z,max-page-size=0x200000"])
 def test_any_layout_is_named(recorder, tmp_path, flag):
-    assert_spins_in(recorder.record(spinner(tmp_path / "p", "spin", flag), 0.3), "spin")
+    if flag == "-fuse-ld=lld":
+        need("ld.lld")
+    assert_spins_in(recorder.record(burner(tmp_path / "p", "spin", flag), 0.3), "spin")
 
 
 def test_a_program_in_a_memfd_is_named(recorder, spawn, tmp_path):
     with open(os.memfd_create("program"), "wb") as file:
-        file.write(spinner(tmp_path / "p", "spin").read_bytes())
+        file.write(burner(tmp_path / "p", "spin").read_bytes())
         file.flush()
         process = spawn(f"/proc/{os.getpid()}/fd/{file.fileno()}", 100)
     assert_spins_in(recorder.record_pid(process.pid, 1), "spin")
@@ -40,22 +29,22 @@ def test_a_program_in_a_memfd_is_named(recorder, spawn, tmp_path):
 
 @pytest.mark.parametrize("deploy", ["rm p", "mv next p", "rm p; cp next p"])
 def test_a_replaced_program_keeps_the_running_version_s_names(recorder, spawn, tmp_path, deploy):
-    process = spawn(spinner(tmp_path / "p", "running"), 100)
-    spinner(tmp_path / "next", "deployed")
+    process = spawn(burner(tmp_path / "p", "running"), 100)
+    burner(tmp_path / "next", "deployed")
     run("sh", "-ec", deploy, cwd=tmp_path)
     assert_spins_in(recorder.record_pid(process.pid, 1), "running")
 
 
 def test_a_program_overwritten_between_runs_has_its_new_names(recorder, tmp_path):
     for name in ("older", "newer"):
-        shutil.copy(spinner(tmp_path / "build", name, "-Wl,--build-id=none"), tmp_path / "p")
+        shutil.copy(burner(tmp_path / "build", name, "-Wl,--build-id=none"), tmp_path / "p")
         assert_spins_in(recorder.record(tmp_path / "p", 0.3), name)
 
 
 def test_containers_of_one_overlayfs_image_are_named(recorder, tmp_path):
     for folder in ("lower", "memory", "merged"):
         (tmp_path / folder).mkdir()
-    spinner(tmp_path / "lower/p", "layered")
+    burner(tmp_path / "lower/p", "layered")
     container = """
         mount -t tmpfs tmpfs memory; mkdir memory/upper memory/work
         mount -t overlay overlay -o lowerdir=lower,upperdir=memory/upper,workdir=memory/work merged
@@ -67,13 +56,6 @@ def test_containers_of_one_overlayfs_image_are_named(recorder, tmp_path):
     def open_files():
         return run("find", f"/proc/{recorder.pid}/fd", "-printf", "%l ", check=False).stdout.split()
     wait_for(lambda: not {"/p", f"{tmp_path}/merged/p"} & set(open_files()), "profd to let go of the mounts")
-
-
-def strip_with_link(folder):
-    spinner(folder / "full", "spin", "-g")
-    run("objcopy", "--only-keep-debug", "full", "p.debug", cwd=folder)
-    run("objcopy", "-S", "--add-gnu-debuglink=p.debug", "full", "p", cwd=folder)
-    return folder / "p"
 
 
 def test_a_debug_file_is_found_by_build_id_in_the_process_s_own_root(recorder, tmp_path):

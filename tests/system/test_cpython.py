@@ -5,7 +5,7 @@ import struct
 from pathlib import Path
 
 import pytest
-from harness import ROOT, Truth, compile_c, let_burn, need, run, runtime, wait_for
+from harness import ROOT, Truth, compile_c, in_matrix, let_burn, line_of, need, run, runtime, wait_for
 
 SHAPES = ROOT / "tests/system/python/shapes.py"
 SYSTEM = Path("/usr/bin/python3")
@@ -16,20 +16,12 @@ ENOUGH = 30  # samples; each shape runs for about 100
 LAUNCHER = "int Py_BytesMain(int, char **); int main(int c, char **v) { return Py_BytesMain(c, v); }"
 
 
-def in_matrix(*versions):
-    return [pytest.param(version, marks=pytest.mark.matrix) for version in versions]
-
-
 def python(version):
     return SYSTEM if version == "system" else runtime(f"python-{version}", "python3")
 
 
 def ask(interpreter, expression):
     return run(interpreter, "-c", f"import sys, sysconfig; print({expression})").stdout.strip()
-
-
-def line_of(text):
-    return next(number for number, line in enumerate(SHAPES.read_text().split("\n"), 1) if text in line)
 
 
 def chain(*names):
@@ -52,7 +44,8 @@ def lines_of(recorder):
 
 
 def assert_line_is_known(recorder, name, text):
-    assert (name, line_of(text)) in {(row["name"], row["line"]) for row in lines_of(recorder)}
+    line = line_of(SHAPES, re.escape(text))
+    assert (name, line) in {(row["name"], row["line"]) for row in lines_of(recorder)}
 
 
 @pytest.fixture(scope="module")
@@ -82,20 +75,20 @@ def test_stacks_are_true_in_a_process_that_was_there_first(version, start_daemon
     stacks = truth.record_pid(daemon, process.pid)
     # Functions that only call others do run for up to 0.1% of the time, which the score counts as wrong. So
     # the rate may pass 0.2% by three standard errors; missing and false callers get no such margin.
-    score = truth.check(stacks, max_wrong=0.2 + 300 * (0.002 / stacks.total)**0.5, min_named=90, min_tiny=20)
-    assert all(float(rate) <= 0.1 for rate in re.findall(r"(?:chain|cut off|foreign frame) ([\d.]+)%", score))
+    truth.check(stacks, max_wrong=0.2 + 300 * (0.002 / stacks.total)**0.5, max_broken=0.1, min_named=90,
+                min_tiny=20)
 
 
 def test_a_frame_has_its_qualified_name_its_file_and_its_first_line(shapes):
     assert_reached_by(shapes, r";names \(", NAMES)
-    assert_reached_by(shapes, r";names \(", rf";burn \([^;]*shapes\.py:{line_of('def burn')}\)")
+    assert_reached_by(shapes, r";names \(", rf";burn \([^;]*shapes\.py:{line_of(SHAPES, 'def burn')}\)")
 
 
 def test_time_goes_to_the_line_that_spends_it(shapes):
     rows = [row for row in shapes.lines if row["name"] == "burn"]
-    on_hot_line = sum(row["total"] for row in rows if row["line"] == line_of("the hot line"))
+    on_hot_line = sum(row["total"] for row in rows if row["line"] == line_of(SHAPES, "the hot line"))
     assert on_hot_line >= 0.8 * sum(row["total"] for row in rows) > 0, rows
-    assert any(row["name"] == "names" and row["line"] == line_of("Größe().") for row in shapes.lines)
+    assert ("names", line_of(SHAPES, r"Größe\(\)\.")) in {(row["name"], row["line"]) for row in shapes.lines}
 
 
 def test_the_eval_loop_is_self_time_unless_asked_for(shapes):

@@ -1,58 +1,55 @@
 """The history of a real daemon, through restarts, kills, a full disk and a damaged store."""
+import contextlib
 import os
 import random
-import shutil
-import signal
+import sqlite3
 import time
+from pathlib import Path
 
 import pytest
-from harness import compile_c, let_burn, run, wait_for
+from harness import DEADLINE, compile_c, let_burn, need_root, run, wait_for
+from native import BURN, burner
 
 KILLS = int(os.environ.get("PROFD_KILLS", "2"))
-LONGEST_LIFE = 12  # seconds: longer than what a kill may cost
-
-BURNER = """
-#include <unistd.h>
-__attribute__((noinline)) void burn(void) { for (volatile int i = 0; i < 3000000; i++); }
-int main(int argc, char **argv) { for (;;) { burn(); if (argc > 1) usleep(30000); } }
-"""
-
-
-@pytest.fixture
-def burner(tmp_path):
-    return compile_c(BURNER, tmp_path / "burner")
+LONGEST_LIFE = 14  # seconds: well over what a kill may cost
 
 
 def at(seconds):
     return f"@{seconds:.3f}"
 
 
-def burn_once(spawn, burner):
-    """Returns the selectors of a process that has burnt CPU and is gone."""
-    since = time.time()
-    process = spawn(burner)
-    let_burn(process.pid, 0.4)
-    process.send_signal(signal.SIGKILL)
-    process.wait()
-    return "--pid", process.pid, "--since", at(since), "--until", at(time.time())
+@pytest.fixture
+def burn(spawn, tmp_path):
+    """burn() returns the selectors of a process that has burnt CPU and is gone."""
+    program = burner(tmp_path / "burner", "burn")
+
+    def burn_once():
+        since = time.time()
+        process = spawn(program, 600)
+        let_burn(process.pid, 0.4)
+        process.kill()
+        process.wait(DEADLINE)
+        return "--pid", process.pid, "--since", at(since), "--until", at(time.time())
+    return burn_once
 
 
 def answers(daemon, selectors):
     top = daemon.json("top", *selectors)
     assert any(row["name"] == "burn" for row in top["rows"])
+    assert top["samples"] > 10
     return top, daemon.export(*selectors).counts
 
 
-def test_a_restart_changes_no_answer(daemon, spawn, burner):
-    selectors = burn_once(spawn, burner)
+def test_a_restart_changes_no_answer(daemon, burn):
+    selectors = burn()
     before = answers(daemon, selectors)
     daemon.stop()
     daemon.start()
     assert answers(daemon, selectors) == before
 
 
-def test_stopping_saves_the_last_samples_and_downtime_is_a_gap(daemon, spawn, burner):
-    selectors = burn_once(spawn, burner)
+def test_stopping_saves_the_last_samples_and_downtime_is_a_gap(daemon, burn):
+    selectors = burn()
     daemon.stop()
     time.sleep(1.5)
     daemon.start()
@@ -60,13 +57,14 @@ def test_stopping_saves_the_last_samples_and_downtime_is_a_gap(daemon, spawn, bu
     assert len(daemon.json("top", "--since", "1h")["gaps"]) == 1
 
 
-def test_a_kill_costs_the_last_ten_seconds_at_most(daemon, spawn, burner):
+def test_a_kill_costs_the_last_ten_seconds_at_most(daemon, spawn, tmp_path):
     """Nothing is asked before a kill, since a question saves the newest samples."""
-    process = spawn(burner, "lightly")
+    lightly = "#include <unistd.h>\nint main(void) { for (;;) burn(0.005), usleep(30000); }"
+    process = spawn(compile_c(BURN + lightly, tmp_path / "burner", "-DNAME=burn"))
     chance, earlier, worst = random.Random(1), None, 0
-    for _ in range(KILLS):
+    for life in [LONGEST_LIFE, *(chance.uniform(0, LONGEST_LIFE) for _ in range(KILLS - 1))]:
         since = time.time()
-        time.sleep(chance.uniform(0, LONGEST_LIFE))
+        time.sleep(life)
         killed = time.time()
         daemon.kill()
         daemon.start()
@@ -82,55 +80,85 @@ def test_a_kill_costs_the_last_ten_seconds_at_most(daemon, spawn, burner):
     print(f"{KILLS} kills; at worst the last {worst:.1f} s were missing")
 
 
-def test_a_full_disk_stops_neither_sampling_nor_answers(daemon, spawn, burner):
-    daemon.stop()
-    run("mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", daemon.state)
-    try:
-        daemon.start()
-        before = burn_once(spawn, burner)
-        answers(daemon, before)
-        daemon.stop()
-        run("dd", "if=/dev/zero", f"of={daemon.state}/filler", "bs=4096", check=False)
-        daemon.start()
-        during = burn_once(spawn, burner)
-        expected = answers(daemon, before), answers(daemon, during)
-        wait_for(lambda: daemon.ctl("status", "--check", check=False).returncode == 1, "status to fail")
-        assert "the disk is full" in daemon.log
+@pytest.fixture
+def small_disk(spawn, tmp_path):
+    """4 MB in a mount namespace of their own: the path in there, the path out here, and a way in."""
+    need_root("a mount")
+    holder = spawn("unshare", "-m", "sh", "-c",
+                   'mount -t tmpfs -o size=4m none "$0" && touch "$0/ready" && exec sleep 600', tmp_path)
+    outside = Path(f"/proc/{holder.pid}/root{tmp_path}")
+    wait_for((outside / "ready").exists, "the mount")
+    return tmp_path, outside, ["nsenter", "-m", "-t", holder.pid]
 
-        (daemon.state / "filler").unlink()
-        wait_for(lambda: daemon.json("top") and daemon.ctl("status", "--check", check=False).returncode == 0,
-                 "status to recover")
+
+def fill(folder):
+    with open(folder / "filler", "wb", buffering=0) as filler, pytest.raises(OSError, match="No space"):
+        for _ in range(10000):
+            filler.write(bytes(4096))
+
+
+def problems(daemon):
+    return " ".join(daemon.json("status")["problems"])
+
+
+@pytest.mark.parametrize("restart_when_full", [False, True])
+def test_a_full_disk_costs_no_sample(start_daemon, small_disk, burn, restart_when_full):
+    inside, outside, prefix = small_disk
+    daemon = start_daemon("--state-dir", inside / "state", prefix=prefix)
+    earlier = burn()
+    earlier_stacks = answers(daemon, earlier)[1]
+    daemon.stop()
+    if restart_when_full:
+        fill(outside)
+        daemon.start()
+    else:
+        daemon.start()
+        fill(outside)
+
+    later = burn()
+    expected = answers(daemon, earlier), answers(daemon, later)
+    wait_for(lambda: "cannot write" in problems(daemon), "status to name the problem")
+    assert daemon.ctl("status", "--check", check=False).returncode == 1
+    assert "cannot save the rule" in daemon.ctl("register", "--comm", "x", check=False).stderr
+    assert "the disk is full" in daemon.log
+    assert expected[0][1] == earlier_stacks
+    assert (answers(daemon, earlier), answers(daemon, later)) == expected
+
+    (outside / "filler").unlink()
+    wait_for(lambda: not problems(daemon), "the daemon to recover")
+    daemon.ctl("status", "--check")
+    if restart_when_full:
         daemon.kill()
-        daemon.start()
-        assert (answers(daemon, before), answers(daemon, during)) == expected
-    finally:
-        run("umount", "--lazy", daemon.state)
-
-
-def test_a_damaged_store_is_set_aside(daemon, spawn, burner):
-    daemon.stop()
-    rubbish = b"not a database" * 1000
-    (daemon.state / "history.db").write_bytes(rubbish)
+    else:
+        daemon.stop()
     daemon.start()
-    answers(daemon, burn_once(spawn, burner))
-    kept, = daemon.state.glob("history.db.damaged-*Z")
-    assert kept.read_bytes() == rubbish
-    assert kept.name in daemon.log
+    assert (answers(daemon, earlier), answers(daemon, later)) == expected
+    assert daemon.json("status")["rules"] == []
+    assert daemon.log.count("cannot write history") == 1
 
 
-def test_a_newer_store_and_a_second_daemon_are_refused(daemon, tmp_path):
-    def refusal(state):
-        done = run(*daemon.command, "--socket", daemon.folder / "second", "--state-dir", state, check=False)
-        assert done.returncode == 1
-        return done.stderr
-
-    daemon.json("top")
-    assert "another profd" in refusal(daemon.state)
+def test_a_damaged_store_is_set_aside_and_sampling_goes_on(daemon, burn):
     daemon.stop()
-    newer = shutil.copytree(daemon.state, tmp_path / "state") / "history.db"
-    with open(newer, "r+b") as file:
-        file.seek(60)  # user_version, in SQLite's header
-        file.write((99).to_bytes(4, "big"))
-    content = newer.read_bytes()
-    assert "newer profd" in refusal(newer.parent)
-    assert newer.read_bytes() == content
+    store = daemon.state / "history.db"
+    damaged = b"scribble" * 100 + store.read_bytes()[800:]
+    store.write_bytes(damaged)
+    daemon.start()
+    answers(daemon, burn())
+    [aside] = daemon.state.glob("history.db.damaged-*Z")
+    assert aside.read_bytes() == damaged
+    assert str(aside) in daemon.log and str(aside) in problems(daemon)
+    aside.unlink()
+    assert not problems(daemon)
+
+
+def test_a_store_from_a_newer_version_is_refused_and_untouched(daemon, burn):
+    answers(daemon, burn())
+    daemon.stop()
+    with contextlib.closing(sqlite3.connect(daemon.state / "history.db")) as store:
+        store.execute("PRAGMA user_version = 9999")
+    before = {path: path.read_bytes() for path in daemon.state.iterdir()}
+    refused = run(*daemon.command, check=False)
+    assert (refused.returncode, refused.stderr.count("\n")) == (1, 1)
+    assert "newer profd" in refused.stderr
+    assert {path: path.read_bytes() for path in daemon.state.iterdir()} == before
+    assert not daemon.socket.exists()

@@ -4,12 +4,12 @@ import re
 import shutil
 
 import pytest
-from harness import ROOT, Truth, compile_c, let_burn, need, run, runtime
+from harness import MAX_CUT, ROOT, Truth, compile_c, in_matrix, let_burn, line_of, need, run, runtime
 
 SOURCES = ROOT / "tests/system/java"
 MILLISECONDS = 200  # of CPU time for each shape
 ENOUGH = 30  # samples
-VERSIONS = ["system", *(pytest.param(major, marks=pytest.mark.matrix) for major in ("21", "25"))]
+VERSIONS = ["system", *in_matrix("21", "25")]
 MODES = {"default": [], "interpreter": ["-Xint"], "c1": ["-XX:TieredStopAtLevel=1"]}
 # Compilation in the foreground has a shape reach its tier however busy the machine is.
 # An inlined method's call to a stub is placed only approximately.
@@ -28,21 +28,19 @@ def java(version):
     return home(version) / "bin/java"
 
 
-def line_of(text):
-    lines = (SOURCES / "Shapes.java").read_text().split("\n")
-    return next(number for number, line in enumerate(lines, 1) if text in line)
-
-
 def chain(*names):
     """A pattern for methods of one class that follow one another with nothing between them."""
     return "".join(rf";\w+\.{name}" for name in names) + "(;|$)"
 
 
 def assert_reached_by(stacks, marker, pattern, share=0.95):
-    """Nearly all the stacks that match `marker` match `pattern`."""
+    """Nearly all the stacks that match `marker` match `pattern`. Of few samples, one that is cut would
+    use up the margin, so MAX_CUT of those are excused."""
     marked = stacks.where(marker)
     assert marked.total >= ENOUGH, stacks
-    assert marked.share(pattern) >= share, marked
+    good = marked.where(pattern)
+    cut = marked.where(lambda stack: "[truncated]" in stack and stack not in good.counts)
+    assert good.total >= share * (marked.total - min(cut.total, MAX_CUT)), marked
 
 
 @pytest.fixture(scope="module")
@@ -95,9 +93,8 @@ def test_stacks_are_true_in_a_process_that_was_there_first(version, mode, truth,
     daemon = start_daemon("--register", "none")
     stacks = truth.record_pid(daemon, process.pid)
     # The rate may pass 0.5% by three standard errors; missing and false callers get no such margin.
-    score = truth.check(stacks, max_wrong=0.5 + 300 * (0.005 / stacks.total)**0.5, min_named=90,
-                        min_tiny=20 if mode == "interpreter" else 0)
-    assert all(float(rate) <= 0.2 for rate in re.findall(r"(?:chain|cut off|foreign frame) ([\d.]+)%", score))
+    truth.check(stacks, max_wrong=0.5 + 300 * (0.005 / stacks.total)**0.5, max_broken=0.2, min_named=90,
+                min_tiny=20 if mode == "interpreter" else 0)
 
 
 def test_inlined_methods_are_frames_like_any_other(shapes):
@@ -113,10 +110,10 @@ def test_time_goes_to_the_line_that_spends_it(shapes):
     def time_in(name, *lines):
         rows = [row for row in shapes.lines if row["name"] == name and row["file"] == "Shapes.java"]
         return sum(row["total"] for row in rows if row["line"] in lines) / sum(row["total"] for row in rows)
-    hot = line_of("the hot line")
+    hot = line_of(SOURCES / "Shapes.java", "the hot line")
     assert time_in("Shapes.burn", hot - 1, hot) >= 0.9
     assert shapes.is_compiled or time_in("Shapes.burn", hot) >= 0.3
-    assert time_in("Shapes.outer", line_of("outer calls")) >= 0.9
+    assert time_in("Shapes.outer", line_of(SOURCES / "Shapes.java", "outer calls")) >= 0.9
 
 
 def test_a_name_may_have_any_character(shapes):

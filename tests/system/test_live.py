@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 import made_profiles as made
-from harness import PROFCTL, compile_c, need, run, wait_for
+from harness import PROFCTL, need, run, wait_for
+from native import burner
 
 COLOUR = re.compile(r"\x1b\[(\d+;)*([349][0-8]|10[0-7])[;m]")
 
@@ -104,7 +105,7 @@ def test_resizing_redraws_and_keeps_the_cursor_in_sight(terminal, tmp_path):
         recording.add([f"rank{rank}"], 200 - rank)
     terminal.start("-i", recording.save(tmp_path / "many.pprof"), LINES="24", COLUMNS="80").expect("quit")
     terminal.expect("rank99", "End")
-    for columns, lines, pattern in ((40, 8, r"\d  rank99"), (2, 2, ""),
+    for columns, lines, pattern in ((40, 8, r"\d  rank99"), (2, 2, r"\A.?…\n.?…\n\Z"),
                                     (140, 50, r"rank60.*█ *\S* +rank99.*quit")):
         terminal.tmux("resize-window", "-x", columns, "-y", lines)
         terminal.expect(pattern)
@@ -141,8 +142,7 @@ def test_an_unknown_terminal_is_a_clear_error(terminal, shop):
 
 def test_it_follows_a_daemon_that_goes_away_comes_back_and_hangs(terminal, daemon, spawn, tmp_path):
     def burn(name):
-        source = f"void {name}(void) {{ for (;;) ; }} int main(void) {{ {name}(); }}"
-        return spawn(compile_c(source, tmp_path / name, "-O0"))
+        return spawn(burner(tmp_path / name, name), 600)
 
     first = burn("first_burner")
     terminal.start(PROFD_SOCKET=str(daemon.socket)).expect("quit")

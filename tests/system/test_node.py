@@ -12,49 +12,28 @@ from pathlib import Path
 
 import pytest
 
-from harness import (NOBODY, ROOT, TRUTH_SECONDS, Truth, compile_c, let_burn, need, profctl, run, runtime,
-                     wait_for)
+from harness import (NOBODY, ROOT, TRUTH_SECONDS, Truth, compile_c, in_matrix, let_burn, line_of, need,
+                     profctl, read_line, run, runtime, wait_for)
+from javascript import EVERY_NODE, MAJORS, PERF_MAP_FLAGS, TIERS, bundle, node_builds, node_in_tier, node_of
 
 PROGRAMS = Path(__file__).parent / "node"
-MAJORS = (18, 20, 22, 24, 26)
 WITH_MAGLEV = (24, 26)
-TIERS = {
-    "default": [],
-    "ignition": ["--no-opt", "--no-maglev", "--no-sparkplug"],
-    "sparkplug": ["--no-opt", "--no-maglev", "--always-sparkplug"],
-    "maglev": ["--no-turbofan", "--no-sparkplug"],
-    "turbofan": ["--no-maglev", "--no-sparkplug"],
-}
 # A full run is held to the targets. In a short one, start-up and a few samples weigh five times as much.
-IS_FULL = TRUTH_SECONDS >= 10
+FULL_SECONDS, TARGETS = 10, {"max_wrong": 0.2, "min_named": 95}
+IS_FULL = TRUTH_SECONDS >= FULL_SECONDS
 SECONDS = TRUTH_SECONDS if IS_FULL else 2
-LIMITS = {"max_wrong": 0.2, "min_named": 95} if IS_FULL else {"max_wrong": 1, "min_named": 80}
+LIMITS = TARGETS if IS_FULL else {"max_wrong": 1, "min_named": 80}
 BROKEN = r"\[unknown\]|\[truncated\]"
-
-
-def builds(*majors):
-    return ["installed", *(pytest.param(f"node-{major}", marks=pytest.mark.matrix) for major in majors)]
 
 
 def builds_and_tiers(tiers):
     return [*(("installed", tier) for tier in tiers if tier != "maglev"),
-            *(pytest.param(f"node-{major}", tier, marks=pytest.mark.matrix)
-              for major in MAJORS for tier in tiers if tier != "maglev" or major in WITH_MAGLEV)]
-
-
-def node_of(build):
-    return need("node") if build == "installed" else runtime(build)
-
-
-def node_in_tier(build, tier):
-    """Node 18 has no switch for Maglev."""
-    node = node_of(build)
-    has_maglev = run(node, "--no-maglev", "-e", "0", check=False).returncode == 0
-    return [node, *(flag for flag in TIERS[tier] if has_maglev or flag != "--no-maglev")]
+            *in_matrix(*((f"node-{major}", tier) for major in MAJORS
+                         for tier in tiers if tier != "maglev" or major in WITH_MAGLEV))]
 
 
 def line_tagged(path, tag):
-    return 1 + [line.endswith(f"// {tag}") for line in path.read_text().splitlines()].index(True)
+    return line_of(path, f"// {re.escape(tag)}$")
 
 
 def rows_by_line(recorder, name):
@@ -68,9 +47,12 @@ def described(daemon, pid):
 
 @pytest.mark.parametrize("build, tier", builds_and_tiers(TIERS))
 def test_stacks_are_true_in_every_tier(recorder, tmp_path, build, tier):
+    """The installed Node with no flags always gets a full run."""
+    is_plain = (build, tier) == ("installed", "default")
+    seconds, limits = (max(SECONDS, FULL_SECONDS), TARGETS) if is_plain else (SECONDS, LIMITS)
     truth = Truth("js", tmp_path)
-    stacks = truth.record(recorder, *node_in_tier(build, tier), truth.source, seconds=SECONDS)
-    truth.check(stacks, min_tiny=10, **LIMITS)
+    stacks = truth.record(recorder, *node_in_tier(build, tier), truth.source, seconds=seconds)
+    truth.check(stacks, min_tiny=10, **limits)
     if tier != "default":
         work = recorder.export("-i", recorder.recording, "--tiers").where(r"_(spin|tiny) [^;]*$")
         assert work.self_share(rf"\[{tier}\]$") > 0.7, work
@@ -114,18 +96,19 @@ def test_one_user_s_altered_process_cannot_misname_the_builtins_of_another_s(sta
     node = shutil.copy(need("node"), public_path)
     altered = spawn(node, "-e", "(function spin() { console.log(); for (;;); })()", user=NOBODY,
                     cwd=public_path, stdout=subprocess.PIPE)
-    altered.stdout.readline()
+    read_line(altered)
     let_burn(altered.pid, 0.3)
     assert reverse_builtin_entries(altered.pid)
     daemon = start_daemon()
     wait_for(lambda: daemon.export("--pid", altered.pid).where(r";spin \(").total, "its heap to be read")
     altered.send_signal(signal.SIGSTOP)
-    hypot = "while (process.cpuUsage().user < 6e5) for (let i = 1e4; i--;) Math.hypot(i, 1, 2, 3, 4, 5, 6, 7)"
+    hypot = """for (const began = process.cpuUsage(); process.cpuUsage(began).user < 6e5;)
+                   for (let i = 1e4; i--;) Math.hypot(i, 1, 2, 3, 4, 5, 6, 7)"""
     stacks = daemon.record(node, "--jitless", "-e", hypot, view=["--vm-frames"])
     assert stacks.share("Builtins_MathHypot") > 0.2, stacks
 
 
-@pytest.mark.parametrize("build", builds(26))
+@pytest.mark.parametrize("build", node_builds(26))
 def test_a_frameless_handler_does_not_hide_its_function(recorder, tmp_path, build):
     script = tmp_path / "inner.js"
     script.write_text("""
@@ -136,7 +119,7 @@ def test_a_frameless_handler_does_not_hide_its_function(recorder, tmp_path, buil
     assert stacks.total > 50 and stacks.self_share(r"^trivial \(") < 0.03, stacks
 
 
-@pytest.mark.parametrize("build", builds(*MAJORS))
+@pytest.mark.parametrize("build", EVERY_NODE)
 def test_a_process_that_warmed_up_before_profd_started_is_named(start_daemon, spawn, tmp_path, build):
     truth = Truth("js", tmp_path)
     process = spawn(node_of(build), truth.source, 600)
@@ -151,7 +134,7 @@ def test_a_process_that_warmed_up_before_profd_started_is_named(start_daemon, sp
     assert described(daemon, process.pid)["runtime"].startswith("node")
 
 
-@pytest.mark.parametrize("build", builds(*MAJORS))
+@pytest.mark.parametrize("build", EVERY_NODE)
 def test_no_name_is_wrong_among_closure_churn_and_compacting_collections(recorder, build):
     stacks = recorder.record(node_of(build), "--expose-gc", "--compact-on-every-full-gc",
                              PROGRAMS / "churn.js", SECONDS)
@@ -165,7 +148,7 @@ def test_no_name_is_wrong_among_closure_churn_and_compacting_collections(recorde
     assert churned.where(is_wrong).total == 0, churned.where(is_wrong)
 
 
-@pytest.mark.parametrize("build", builds(*MAJORS))
+@pytest.mark.parametrize("build", EVERY_NODE)
 def test_functions_have_the_names_and_places_that_devtools_shows(recorder, build):
     script = PROGRAMS / "names.js"
     stacks = recorder.record(node_of(build), script, hz=2999)
@@ -195,8 +178,8 @@ def test_time_goes_to_the_line_that_takes_it(recorder, build, tier):
 
 @pytest.mark.parametrize("build, tier", [
     ("installed", "turbofan"),
-    *(pytest.param(f"node-{major}", tier, marks=pytest.mark.matrix)
-      for major, tier in ((18, "turbofan"), (24, "maglev"), (26, "maglev"), (26, "turbofan")))])
+    *in_matrix(("node-18", "turbofan"), ("node-24", "maglev"), ("node-26", "maglev"),
+               ("node-26", "turbofan"))])
 def test_deoptimised_and_on_stack_replaced_code_keeps_its_frames(recorder, build, tier):
     script = PROGRAMS / "deopt.js"
     stacks = recorder.record(node_of(build), "--allow-natives-syntax", script, tier, view=["--tiers"])
@@ -208,7 +191,7 @@ def test_deoptimised_and_on_stack_replaced_code_keeps_its_frames(recorder, build
     assert stacks.where(r";once \(").self_share(r"^once .*\[(turbofan|maglev)\]") > 0.5, stacks
 
 
-@pytest.mark.parametrize("build", builds(*MAJORS))
+@pytest.mark.parametrize("build", EVERY_NODE)
 def test_stacks_are_whole_across_every_way_out_of_javascript(recorder, tmp_path, build):
     addon = compile_c(PROGRAMS / "addon.c", tmp_path / "addon.node", "-shared", "-fPIC")
     stacks = recorder.record(node_of(build), "--expose-gc", PROGRAMS / "mixed.js", addon)
@@ -262,7 +245,7 @@ def record_main_thread(recorder, pid):
     return stacks.where(lambda stack: "node::Start" in stack or "[truncated]" in stack)
 
 
-@pytest.mark.parametrize("build", builds(24))
+@pytest.mark.parametrize("build", node_builds(24))
 def test_the_typescript_compiler_has_whole_stacks(recorder, spawn, build):
     if not (ROOT / "node_modules/typescript").exists():
         pytest.skip("typescript is not installed; run npm ci")
@@ -274,11 +257,11 @@ def test_the_typescript_compiler_has_whole_stacks(recorder, spawn, build):
     assert stacks.share(r";compile \(.*typescript\.js:\d+\)") > 0.8
 
 
-@pytest.mark.parametrize("build", builds(26))
+@pytest.mark.parametrize("build", node_builds(26))
 def test_an_http_server_has_whole_stacks(recorder, spawn, build):
     server = spawn(node_of(build), PROGRAMS / "server.js", stdout=subprocess.PIPE, text=True)
     with server.stdout:
-        spawn(node_of(build), PROGRAMS / "server.js", server.stdout.readline().strip())
+        spawn(node_of(build), PROGRAMS / "server.js", read_line(server))
     let_burn(server.pid, 0.5)
     stacks = record_main_thread(recorder, server.pid)
     print(f"{1 - stacks.share(BROKEN):.2%} of {stacks.total} are whole")
@@ -286,7 +269,7 @@ def test_an_http_server_has_whole_stacks(recorder, spawn, build):
     assert stacks.share(r";handle \([^;]*server\.js:\d+\);render \(") > 0.03, stacks
 
 
-@pytest.mark.parametrize("build", builds(26))
+@pytest.mark.parametrize("build", node_builds(26))
 def test_runs_of_a_fifth_of_a_second_are_named(recorder, build):
     program = """function work() { let x = 0; for (let i = 0; i < 1e5; i++) x = (x * 3 + i) & 0xffff; }
                  const began = process.cpuUsage();
@@ -309,7 +292,7 @@ def test_an_unknown_v8_falls_back_to_perf_maps_and_says_so(daemon, spawn, tmp_pa
     process = spawn(compile_c(source, tmp_path / "future", "-rdynamic"))
     let_burn(process.pid, 0.2)
     wait_for(lambda: "V8 99.1" in daemon.ctl("ps").stdout, "ps to name the version")
-    assert "--perf-basic-prof --interpreted-frames-native-stack" in daemon.ctl("ps").stdout
+    assert " ".join(PERF_MAP_FLAGS) in daemon.ctl("ps").stdout
 
 
 # Source maps
@@ -325,8 +308,15 @@ export function checksum(options: Options): number {
   for (let i = 0; i < options.rounds; i++) x = (x * 3 + i) & 0xffff;
   return x;
 }
-while (process.cpuUsage().user < 400000) checksum({ rounds: 100000 });
+const began = process.cpuUsage();
+while (process.cpuUsage(began).user < 400000) checksum({ rounds: 100000 });
 """
+
+
+def assert_runs_in(stacks, pattern):
+    """Of the samples under the program's own entry, since some builds of Node are slow to start."""
+    own = stacks.where(r";(Module\.)?_compile \(")
+    assert own.total > 100 and own.share(pattern) > 0.8, stacks
 
 
 @pytest.mark.parametrize("kind", ["sourceMap", "inlineSourceMap"])
@@ -339,37 +329,8 @@ def test_typescript_is_shown_at_its_own_lines(recorder, tmp_path, kind):
     run(need("node"), ROOT / "node_modules/typescript/lib/tsc.js", "--noCheck", "--noResolve",
         f"--{kind}", "--outDir", tmp_path / "dist", source, cwd=tmp_path)
     stacks = recorder.record(need("node"), tmp_path / "dist/app.js")
-    assert stacks.share(re.escape(f";(anonymous) ({source}:1);checksum ({source}:6)")) > 0.4, stacks
+    assert_runs_in(stacks, re.escape(f";(anonymous) ({source}:1);checksum ({source}:6)"))
     assert max(rows_by_line(recorder, "checksum"), key=lambda row: row["self"])["line"] == 8
-
-
-def vlq(*numbers):
-    digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
-    text = ""
-    for number in numbers:
-        bits = abs(number) << 1 | (number < 0)
-        while bits > 31:
-            text, bits = text + digits[bits & 31 | 32], bits >> 5
-        text += digits[bits]
-    return text
-
-
-def bundle(folder, seconds, filler=0):
-    """A minified line and its map, as a bundler leaves them when told to write no comment."""
-    code = ("function a(){let x=0;for(let i=0;i<1e5;i++)x=x*3+i&255}const b=()=>a();"
-            f"while(process.cpuUsage().user<{seconds}e6)b()")
-    places = [(code.index("a("), 0, 10, 0), (code.index("b="), 1, 20, 1), (code.index("while"), 1, 30, None)]
-    segments, last = [], (0, 0, 0, 0)
-    for column, source, line, name in places:
-        segments.append(vlq(column - last[0], source - last[1], line - last[2], 0,
-                            *([] if name is None else [name - last[3]])))
-        last = (column, source, line, name)
-    (folder / "bundle.js").write_text(code)
-    (folder / "bundle.js.map").write_text(json.dumps({
-        "version": 3, "sources": ["src/hash.ts", "webpack://app/./main.ts"], "names": ["hashAll", "tick"],
-        "sourcesContent": ["x" * filler, ""], "mappings": ",".join(segments)}))
-    original = f";tick (webpack://app/./main.ts:21);hashAll ({folder}/src/hash.ts:11)"
-    return folder / "bundle.js", re.escape(original)
 
 
 def test_minified_names_come_back_from_a_map_beside_the_file(recorder, tmp_path):
@@ -381,9 +342,8 @@ def test_a_large_map_is_used_once_it_has_been_read_and_is_not_kept(daemon, spawn
     script, original = bundle(tmp_path, 600, filler=60 << 20)
     process = spawn(need("node"), script)
     wait_for(lambda: daemon.export("--pid", process.pid).where(original).total, "the original names")
-    status = Path(f"/proc/{daemon.pid}/status").read_text()
-    sanitized = "libasan" in Path(f"/proc/{daemon.pid}/maps").read_text()
-    assert sanitized or int(re.search(r"VmHWM:\s*(\d+)", status)[1]) < 50 << 10
+    daemon.skip_if_sanitized()
+    assert int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{daemon.pid}/status").read_text())[1]) < 50 << 10
 
 
 def test_the_map_of_a_later_deploy_is_not_applied_to_running_code(recorder, spawn, tmp_path):
@@ -399,4 +359,4 @@ def test_a_broken_inline_map_leaves_the_generated_names(recorder, tmp_path):
     script, _ = bundle(tmp_path, 0.3)
     payload = base64.b64encode(b'{"sources": ["a.ts"], "mappings": "AAAA,!').decode()
     script.write_text(f"{script.read_text()}\n//# sourceMappingURL=data:application/json;base64,{payload}")
-    assert recorder.record(need("node"), script).share(re.escape(f";a ({script}:1)")) > 0.3
+    assert_runs_in(recorder.record(need("node"), script), re.escape(f";a ({script}:1)"))

@@ -3,49 +3,11 @@ import re
 import shutil
 import signal
 import subprocess
-from collections import Counter
-from pathlib import Path
 
 import pytest
-from harness import DEADLINE, ROOT, compile_c, let_burn, need, run, runtime, wait_for
-
-UNKNOWN = "[unknown]"
-# Each program has a /tmp of its own, like a service with PrivateTmp, so that no map is left behind.
-PRIVATE_TMP = ["unshare", "--mount", "sh", "-ec",
-               'exec 3<"$0"; mount -t tmpfs tmpfs /tmp; cd /tmp; exec /proc/self/fd/3 "$@"']
-V8_FLAGS = ["--perf-basic-prof", "--interpreted-frames-native-stack"]
-
-
-@pytest.fixture(scope="module")
-def jit(tmp_path_factory):
-    return compile_c(ROOT / "tests/system/programs/tiny_jit.c", tmp_path_factory.mktemp("jit") / "jit",
-                     "-D_GNU_SOURCE", "-static")
-
-
-def names_under(stacks, caller):
-    """What the generated code was called in the samples in which `caller` ran it."""
-    names = Counter()
-    for stack, count in stacks.counts.items():
-        callee = stack[stack.index(caller) + 1:] if caller in stack else ()
-        if callee and not re.search(r"clock|_\[k\]$", callee[0]):
-            names[callee[0]] += count
-    assert sum(names.values()) > 50, stacks
-    return names
-
-
-def assert_named(stacks, caller, name, at_least=0.95):
-    """A few samples may be unknown. None may have another name."""
-    names = names_under(stacks, caller)
-    assert set(names) <= {name, UNKNOWN}, names
-    assert names[name] >= at_least * sum(names.values()), names
-
-
-def publish(name):
-    return f'echo "$CODE 10 {name}" >> $MAP'
-
-
-def record_steps(recorder, jit, *steps, **options):
-    return recorder.record(*PRIVATE_TMP, jit, *steps, **options)
+from harness import DEADLINE, let_burn, need, read_line, run, runtime, wait_for
+from javascript import INTERPRETER_ONLY, PERF_MAP_FLAGS
+from tiny_jit import PRIVATE_TMP, UNKNOWN, assert_named, names_under, publish, record_steps
 
 
 def test_a_reused_address_has_the_name_of_its_time(recorder, jit):
@@ -65,8 +27,8 @@ def test_functions_that_node_makes_and_drops_keep_their_own_names(recorder):
                 i % 2 ? callOdd(make(`odd${i}_${j}`)) : callEven(make(`even${i}_${j}`));
             gc();
         }"""
-    stacks = recorder.record(*PRIVATE_TMP, need("node"), *V8_FLAGS, "--expose-gc", "--no-opt",
-                             "--no-sparkplug", "-e", script, options=["--no-introspect"])
+    stacks = recorder.record(*PRIVATE_TMP, need("node"), *PERF_MAP_FLAGS, *INTERPRETER_ONLY, "--expose-gc",
+                             "-e", script, options=["--no-introspect"])
     called = stacks.where(r";call(Even|Odd) [^;]*;(even|odd|\[unknown)")
     assert called.total > 200, stacks
     assert called.share(r";callEven [^;]*;odd|;callOdd [^;]*;even") == 0, called
@@ -94,9 +56,16 @@ def test_a_map_rewritten_to_the_same_size_gives_the_new_names(recorder, jit):
     assert_named(stacks, "run_second", "two", at_least=0.8)
 
 
-def test_a_late_map_is_picked_up(recorder, jit):
-    # The daemon looks for the map when it reads samples, every 2 s at least, while the process lives.
-    stacks = record_steps(recorder, jit, "first", "first", publish("late"), "second", "second", "sleep 2.5")
+def test_a_late_map_is_picked_up(start_daemon, spawn, jit):
+    """The daemon finds the process without a map, and looks again while it lives."""
+    daemon = start_daemon("--hz", 997)
+    process = spawn(*PRIVATE_TMP, jit, "first", "echo; read go", publish("late"), "second", "second",
+                    "echo; read go", stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+    read_line(process)
+    assert_named(daemon.export("--pid", process.pid), "run_first", UNKNOWN)
+    process.stdin.write(b"\n")
+    read_line(process)
+    stacks = daemon.export("--pid", process.pid)
     assert_named(stacks, "run_second", "late", at_least=0.8)
 
 
@@ -113,7 +82,7 @@ def test_a_forked_child_s_inherited_code_is_named(start_daemon, spawn, jit):
     daemon = start_daemon("--hz", 997)
     process = spawn(*PRIVATE_TMP, jit, publish("inherited"), "fork", "first", publish("own"), "second",
                     "echo $PPID; read go", stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-    stacks = daemon.export("--pid", int(process.stdout.readline()))
+    stacks = daemon.export("--pid", int(read_line(process)))
     assert_named(stacks, "run_first", "inherited")
     assert_named(stacks, "run_second", "own", at_least=0.8)
 
@@ -122,7 +91,7 @@ def test_a_child_s_map_that_went_with_its_tmp_is_not_replaced_by_its_parent_s(st
     daemon = start_daemon("--hz", 997)
     process = spawn(*PRIVATE_TMP, jit, publish("inherited"), "fork", "first", "echo $PPID; read go",
                     publish("own"), "second", stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-    child = int(process.stdout.readline())
+    child = int(read_line(process))
     assert_named(daemon.export("--pid", child), "run_first", "inherited")
     daemon.process.send_signal(signal.SIGSTOP)
     process.communicate(b"\n", timeout=DEADLINE)
@@ -172,7 +141,7 @@ def test_a_growing_map_is_read_once_and_not_kept(start_daemon, spawn, jit):
     process = spawn(*PRIVATE_TMP, jit, publish("one"), "first", "first", "echo; read go",
                     *[grow, "first"] * rounds, publish("two"), *["second"] * 1000,
                     stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-    process.stdout.readline()
+    read_line(process)
     daemon.export()
     read_before, memory_before = figure(daemon.pid, "io", "rchar"), figure(daemon.pid, "status", "RssAnon")
     process.stdin.write(b"\n")
@@ -181,8 +150,8 @@ def test_a_growing_map_is_read_once_and_not_kept(start_daemon, spawn, jit):
 
     written = megabytes * rounds << 20
     assert figure(daemon.pid, "io", "rchar") - read_before < 2 * written
-    if "libasan" not in Path(f"/proc/{daemon.pid}/maps").read_text():  # which holds on to what is freed
-        assert (figure(daemon.pid, "status", "RssAnon") - memory_before) << 10 < written / 3
+    daemon.skip_if_sanitized()
+    assert (figure(daemon.pid, "status", "RssAnon") - memory_before) << 10 < written / 3
 
 
 def test_node_s_jitdump_names_its_functions(recorder):
@@ -193,7 +162,7 @@ def test_node_s_jitdump_names_its_functions(recorder):
         for (let i = 0; i < 12000; i++) new Function(`return ${i}`)();
         while (process.cpuUsage().user < 1.5e6) hot();"""
     stacks = recorder.record(*PRIVATE_TMP, need("node"), "--perf-prof", "--interpreted-frames-native-stack",
-                             "--no-opt", "--no-sparkplug", "-e", script, options=["--no-introspect"])
+                             *INTERPRETER_ONLY, "-e", script, options=["--no-introspect"])
     assert stacks.self_share(r"^hot ") > 0.25, stacks
 
 
@@ -223,15 +192,12 @@ def test_jcmd_s_second_map_replaces_its_first(recorder, spawn, tmp_path):
     run(need("javac"), "Two.java", cwd=tmp_path)
     java = spawn(need("java"), "-XX:+PreserveFramePointer", "-XX:-Inline", "-XX:TieredStopAtLevel=1", "Two",
                  cwd=tmp_path, stdin=subprocess.PIPE, bufsize=0)
-    try:
-        for method in ("early", "late"):
-            let_burn(java.pid, 0.7)
-            run(need("jcmd"), java.pid, "Compiler.perfmap")
-            stacks = recorder.record_pid(java.pid, 1, options=["--no-introspect"])
-            assert stacks.self_share(rf"^Two\.{method}$") > 0.7, stacks
-            java.stdin.write(b"next")
-    finally:
-        Path(f"/tmp/perf-{java.pid}.map").unlink(missing_ok=True)
+    for method in ("early", "late"):
+        let_burn(java.pid, 0.7)
+        run(need("jcmd"), java.pid, "Compiler.perfmap")
+        stacks = recorder.record_pid(java.pid, 1, options=["--no-introspect"])
+        assert stacks.self_share(rf"^Two\.{method}$") > 0.7, stacks
+        java.stdin.write(b"next")
 
 
 @pytest.mark.matrix

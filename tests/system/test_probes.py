@@ -1,5 +1,6 @@
 """Deopts, GC pauses and pretenuring, held to what V8's own trace flags print; and the probes' manners."""
 import json
+import os
 import re
 import signal
 import subprocess
@@ -8,12 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from conftest import daemons
-from harness import DEADLINE, PROFCTL, let_burn, need, run, runtime, wait_for
+from harness import DEADLINE, PROFCTL, daemons, let_burn, line_of, need, run, runtime, wait_for
+from javascript import EVERY_NODE, node_of
 
 PROGRAMS = Path(__file__).parent / "probes"
-MAJORS = (18, 20, 22, 24, 26)
-BUILDS = ["installed", *(pytest.param(f"node-{major}", marks=pytest.mark.matrix) for major in MAJORS)]
 OURS = ("reasons.js", "again.js")
 # Without it, when code is ready is a matter of luck, and two runs do not deopt alike.
 REPEATABLE = ["--no-concurrent-recompilation"]
@@ -21,10 +20,6 @@ REPEATABLE = ["--no-concurrent-recompilation"]
 # and nothing is tenured until the young generation has its full size.
 FORESEEABLE = ["--no-compact", "--jitless", "--min-semi-space-size=2", "--max-semi-space-size=2"]
 STORMS = {"gc": ["--max-semi-space-size=1"], "deopt": ["--allow-natives-syntax"]}
-
-
-def node_of(build):
-    return need("node") if build == "installed" else runtime(build)
 
 
 class Program:
@@ -104,15 +99,7 @@ def found_deopts(answer):
     return eager, lazy
 
 
-def line_of(text):
-    return next(
-        number
-        for number, line in enumerate((PROGRAMS / "reasons.js").read_text().splitlines(), 1)
-        if text in line
-    )
-
-
-@pytest.mark.parametrize("build", BUILDS)
+@pytest.mark.parametrize("build", EVERY_NODE)
 def test_deopts_are_those_that_v8_traces_in_another_run(watcher, start, build):
     expected = traced_deopts(start(node_of(build), *REPEATABLE, "--trace-deopt-verbose", "reasons.js").work())
     assert len({reason for _, reason, _, _ in expected[0]}) >= 6 and expected[1]["waiter"]
@@ -123,11 +110,12 @@ def test_deopts_are_those_that_v8_traces_in_another_run(watcher, start, build):
     for found, traced in zip(found_deopts(answer), expected):
         assert not found - traced and not traced - found, (found - traced, traced - found)
     inlined = next(row for row in answer["rows"] if row["name"] == "inner")
-    assert (inlined["line"], inlined["inlined_in"]["name"]) == (line_of("x + x"), "outer")
+    assert inlined["line"] == line_of(PROGRAMS / "reasons.js", r"x \+ x")
+    assert inlined["inlined_in"]["name"] == "outer"
     assert {Path(row["file"]).name for row in answer["rows"] if row["loop"]} == {"again.js"}
 
 
-@pytest.mark.parametrize("build", BUILDS)
+@pytest.mark.parametrize("build", EVERY_NODE)
 def test_deopts_of_concurrently_compiled_code_are_those_traced_in_the_same_run(watcher, start, build):
     program = start(node_of(build), "--trace-deopt-verbose", "reasons.js").await_probes(watcher)
     eager, _ = traced_deopts(program.work())
@@ -138,7 +126,7 @@ def test_deopts_of_concurrently_compiled_code_are_those_traced_in_the_same_run(w
 def test_a_recording_has_deopts_from_its_start_and_the_tree_shows_them(recorder):
     recorder.record(need("node"), *REPEATABLE, PROGRAMS / "reasons.js", 1500000, PROFCTL)
     source = ("-i", recorder.recording)
-    first = line_of("return x + 1")
+    first = line_of(PROGRAMS / "reasons.js", r"return x \+ 1")
     table = recorder.ctl("deopts", "-n", 0, *source).stdout
     assert re.search(rf"^ +1  -  +eager  not a Smi +addOne \(\S+/reasons.js:{first}\)$", table, re.M)
     assert re.search(r"^ +7  loop +eager  not a Smi +again \(again.js:2\)$", table, re.M)
@@ -151,7 +139,7 @@ def test_a_recording_has_deopts_from_its_start_and_the_tree_shows_them(recorder)
     assert recorder.json("deopts", "--focus", "loop", *source)["rows"][0]["count"] == 7
 
 
-@pytest.mark.parametrize("build", BUILDS)
+@pytest.mark.parametrize("build", EVERY_NODE)
 def test_pauses_are_those_that_v8_traces(watcher, start, build):
     program = start(node_of(build), "--trace-gc", "--expose-gc", "--max-semi-space-size=2", "pauses.js")
     program.await_probes(watcher)
@@ -194,7 +182,7 @@ def traced_decisions(trace):
     return sorted(sites.values(), key=str)
 
 
-@pytest.mark.parametrize("build", BUILDS)
+@pytest.mark.parametrize("build", EVERY_NODE)
 def test_pretenuring_decisions_are_those_that_v8_traces(watcher, start, spawn, build):
     program = start(node_of(build), "--trace-pretenuring-statistics", *FORESEEABLE, "sites.js")
     program.await_probes(watcher)
@@ -231,17 +219,18 @@ def test_a_storm_is_estimated_from_spells(start_daemon, start, kind):
     daemon.ctl("register", "--pid", program.pid)
     daemon.record_pid(program.pid, 0.01)  # it is idle by now, and no sample would have it looked at
     program.await_probes(daemon)
+    os.setpriority(os.PRIO_PROCESS, program.pid, -10)  # with too little of a core, it would be no storm
+    question = ("gc" if kind == "gc" else "deopts", *program.selection)
     program.tell()
     let_burn(program.pid, 2)
+    wait_for(lambda: daemon.json(*question)["estimated"], "an estimate")
     program.tell()
     true_count = int(program.await_output(r"^(\d+) ")[1])
-    answer = daemon.json("gc" if kind == "gc" else "deopts", *program.selection)
+    answer = daemon.json(*question)
     count, hits = sum(row["count"] for row in answer["rows"]), daemon.json("status")["counters"]["probe_hits"]
     print(true_count, count, hits)
     assert true_count / 2 < count < true_count * 2
-    # On a machine that is loaded enough, it is no storm.
-    assert answer["estimated"] == ("estimates" in " ".join(answer["notes"]))
-    assert answer["estimated"] or hits >= count
+    assert answer["estimated"] and "estimates" in " ".join(answer["notes"])
     assert hits < 700 + 300 * (answer["until"] - program.row(daemon)["started_ns"] / 1e9)
 
 

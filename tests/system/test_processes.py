@@ -3,22 +3,9 @@ import os
 import shlex
 import sys
 
-from harness import PROFCTL, Stacks, compile_c, cpu_seconds, let_burn, need, run, wait_for
-
-BURN = """
-#include <stdlib.h>
-#include <time.h>
-__attribute__((noipa)) void NAME(double seconds) {
-    for (clock_t end = clock() + seconds * CLOCKS_PER_SEC; clock() < end;)
-        for (volatile int i = 0; i < 100000; i++) {}
-}
-"""
-MAIN = "int main(int argc, char **argv) { NAME(atof(argv[1])); return 0; }"
-
-
-def burner(folder, name):
-    """A program `name SECONDS` that spends them in the function `in_name`."""
-    return compile_c(BURN + MAIN, folder / name, f"-DNAME=in_{name}")
+from harness import PROFCTL, Stacks, compile_c, cpu_seconds, let_burn, need, need_root, run, wait_for
+from javascript import PERF_MAP_FLAGS
+from native import BURN, burner
 
 
 def test_samples_match_cpu_time_for_three_quarters_and_a_quarter_of_a_core(start_daemon, spawn, tmp_path):
@@ -45,12 +32,13 @@ def test_samples_match_cpu_time_for_three_quarters_and_a_quarter_of_a_core(start
         assert abs(top["samples"] / 997 / used - 1) < 0.03
 
 
-def test_each_sample_is_named_from_the_image_that_ran_it(recorder, tmp_path):
+def test_each_sample_is_named_from_the_image_that_ran_it(recorder, tidily, tmp_path):
     script = tmp_path / "after.js"
-    script.write_text("function after() { while (process.cpuUsage().user < 1.5e6); } after();")
+    script.write_text("""
+        function after() { const began = process.cpuUsage(); while (process.cpuUsage(began).user < 1.5e6); }
+        after();""")
     stacks = recorder.record("sh", "-c", 'i=0; while [ $i -lt 300000 ]; do i=$((i+1)); done; exec "$@"', "sh",
-                             need("node"), "--perf-basic-prof", "--interpreted-frames-native-stack", script,
-                             cwd=tmp_path)
+                             *tidily, need("node"), *PERF_MAP_FLAGS, script, cwd=tmp_path)
     shell, node = stacks.where("^sh;"), stacks.where("^(?!sh;)")
     assert shell.total > 50 and shell.share(r"node::|v8::|\[unknown\]|\[truncated\]") == 0
     assert node.share(r";after \(") > 0.5 and node.share(r";(da)?sh\+0x") == 0
@@ -75,7 +63,7 @@ def test_a_fork_with_too_many_mappings_to_inherit_is_named(recorder, tmp_path):
 
 
 def test_programs_that_run_for_50_ms_are_named_whole(daemon, tmp_path):
-    program = burner(tmp_path, "brief")
+    program = burner(tmp_path / "brief", "in_brief")
     run("sh", "-c", 'for i in $(seq 40); do cp "$0" "$0$i"; "$0$i" 0.05; rm "$0$i"; done', program)
     stacks = daemon.export().where(r"^brief\d+;")
     assert stacks.total > 100
@@ -110,11 +98,11 @@ def test_a_library_loaded_at_the_address_of_an_unloaded_one_has_its_own_names(re
 
 
 def test_a_process_that_was_there_first_is_named(start_daemon, spawn, tmp_path):
-    process = spawn(burner(tmp_path, "elder"), 600)
+    process = spawn(burner(tmp_path / "elder", "in_elder"), 600)
     let_burn(process.pid, 0.1)
     daemon = start_daemon()
     let_burn(process.pid, 0.5)
-    assert daemon.export("--pid", process.pid).share("^elder;_start;.*;main;in_elder") == 1
+    daemon.export("--pid", process.pid).assert_all("^elder;_start;.*;main;in_elder")
 
 
 def test_a_forked_child_has_its_parents_code_and_its_own_pid(daemon, tmp_path):
@@ -131,6 +119,7 @@ def test_a_forked_child_has_its_parents_code_and_its_own_pid(daemon, tmp_path):
 
 
 def in_namespace(script, *unshare_options):
+    need_root("a PID namespace")
     return run("unshare", "-pf", "--kill-child", *unshare_options, "sh", "-ec", script).stdout
 
 
@@ -141,14 +130,15 @@ def with_daemon(folder, commands):
     return f"""
         export PROFD_SOCKET={folder}/socket
         {daemon} & daemon=$!
-        for i in $(seq 600); do {PROFCTL} status >/dev/null 2>&1 && break; sleep 0.1; done
+        for i in $(seq 600); do {PROFCTL} status >/dev/null 2>&1 && break; kill -0 $daemon; sleep 0.1; done
+        {PROFCTL} status >/dev/null
         {commands}
         kill $daemon; wait $daemon"""
 
 
 def test_a_daemon_in_a_pid_namespace_profiles_that_namespace_with_its_pids(spawn, public_path):
-    spawn(burner(public_path, "outsider"), 600)
-    insider = burner(public_path, "insider")
+    spawn(burner(public_path / "outsider", "in_outsider"), 600)
+    insider = burner(public_path / "insider", "in_insider")
     for options in ([], ["--mount-proc"]):
         output = in_namespace(with_daemon(public_path, f"""
             {insider} 0.5 & pid=$!; wait $pid
@@ -159,7 +149,7 @@ def test_a_daemon_in_a_pid_namespace_profiles_that_namespace_with_its_pids(spawn
 
 
 def test_a_reused_pid_is_another_process(public_path):
-    first, second = burner(public_path, "first"), burner(public_path, "second")
+    first, second = (burner(public_path / name, f"in_{name}") for name in ("first", "second"))
     stacks = Stacks(in_namespace(with_daemon(public_path, f"""
         for program in {first} {second}; do
             echo 499 > /proc/sys/kernel/ns_last_pid

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness import ROOT, let_burn, run, runtime, wait_for
+from javascript import PERF_MAP_FLAGS
 
 pytestmark = pytest.mark.matrix
 
@@ -22,7 +23,7 @@ def deno(folder):
     # Without inlining, which a perf map cannot show.
     return (["env", "-C", folder, "DENO_V8_FLAGS=--no-turbo-inlining,--no-maglev-inlining",
              runtime("deno"), "run"],
-            ["--v8-flags=--perf-basic-prof,--interpreted-frames-native-stack"], [PROGRAMS / "primes.js"])
+            ["--v8-flags=" + ",".join(PERF_MAP_FLAGS)], [PROGRAMS / "primes.js"])
 
 
 def bun(_):
@@ -66,25 +67,9 @@ RECIPES = [
 ]
 
 
-@pytest.fixture
-def start(spawn):
-    """Like spawn, and afterwards deletes what the process has published."""
-    pids = []
-
-    def start_program(*command):
-        pids.append(spawn(*command).pid)
-        return pids[-1]
-
-    yield start_program
-    for pid in pids:
-        for pattern in (f"perf-{pid}.map", f"perfinfo-{pid}.map", f"jit-{pid}.dump", f"jit-*-{pid}-*"):
-            for file in Path("/tmp").glob(pattern):
-                file.unlink()
-
-
 @pytest.mark.parametrize("recipe, name, ending", RECIPES)
-def test_with_its_switch_the_hot_function_comes_first(recorder, start, tmp_path, recipe, name, ending):
-    pid = start(*sum(recipe(tmp_path), []), 600)
+def test_with_its_switch_the_hot_function_comes_first(recorder, spawn, tmp_path, recipe, name, ending):
+    pid = spawn(*sum(recipe(tmp_path), []), 600).pid
     let_burn(pid, 1.5)
     stacks = recorder.record_pid(pid, 2)
     rows = recorder.json("top", "-i", recorder.recording)["rows"]
@@ -95,19 +80,19 @@ def test_with_its_switch_the_hot_function_comes_first(recorder, start, tmp_path,
 
 
 @pytest.mark.parametrize("recipe, name, ending", RECIPES)
-def test_without_it_ps_names_the_switch(daemon, start, tmp_path, recipe, name, ending):
+def test_without_it_ps_names_the_switch(daemon, spawn, tmp_path, recipe, name, ending):
     before, switch, after = recipe(tmp_path)
-    pid = start(*before, *after, 600)
+    pid = spawn(*before, *after, 600).pid
     let_burn(pid, 0.5)
     rows = wait_for(lambda: daemon.json("ps", "--pid", pid)["processes"], "the process to be listed")
     assert rows[0]["runtime"] == name
     assert switch[0].removeprefix("-d") in rows[0]["remedy"]
 
 
-def test_php_s_forked_workers_are_named_from_their_master_s_map(recorder, start, tmp_path):
+def test_php_s_forked_workers_are_named_from_their_master_s_map(recorder, spawn, tmp_path):
     before, switch, after = php("function")(tmp_path)
-    pid = start(*before, *switch, "-r",
-                f"if (pcntl_fork()) sleep(600); $argv[1] = 600; require '{after[0]}';")
+    pid = spawn(*before, *switch, "-r",
+                f"if (pcntl_fork()) sleep(600); $argv[1] = 600; require '{after[0]}';").pid
     worker = int(wait_for(Path(f"/proc/{pid}/task/{pid}/children").read_text, "the worker"))
     let_burn(worker, 0.3)
     assert recorder.record_pid(worker, 1).self_share("^Primes::isPrime$") > 0.6

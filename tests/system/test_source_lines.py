@@ -1,6 +1,6 @@
 """Native lines and inlined functions, from DWARF."""
 import pytest
-from harness import compile_c, run, wait_for
+from harness import compile_c, need, run, wait_for
 
 HEADER = """\
 #define INLINE static inline __attribute__((always_inline))
@@ -64,10 +64,13 @@ def check_lines(recorder, record, program):
 @pytest.mark.parametrize("compiler, flag", [("gcc", "-gdwarf-5"), ("gcc", "-gdwarf-4"), ("gcc", "-gz"),
                                             ("gcc", "-flto"), ("clang", "-fuse-ld=lld"), ("g++", "-O2")])
 def test_inlined_functions_and_lines_are_shown(recorder, record, tmp_path, compiler, flag):
+    if flag == "-fuse-ld=lld":
+        need("ld.lld")
     check_lines(recorder, record, build(tmp_path, flag, compiler=compiler))
 
 
 def test_dwarf_is_read_from_a_debug_file_and_what_dwz_moved_out_of_it(recorder, record, tmp_path):
+    need("dwz")
     program = build(tmp_path)
     run("sh", "-ec", """
         objcopy --only-keep-debug p p.debug; cp p.debug twin.debug

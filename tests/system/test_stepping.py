@@ -2,11 +2,11 @@
 import re
 
 import pytest
-from harness import BIN, ROOT, compile_c, need, run, runtime
+from harness import BIN, ROOT, compile_c, run
+from javascript import EVERY_NODE, INTERPRETER_ONLY, PERF_MAP_FLAGS, node_of
 
 PROGRAMS = ROOT / "tests/system/programs"
 MAX_STEPS = 100_000
-PERF_FLAGS = ["--perf-basic-prof", "--interpreted-frames-native-stack"]
 
 
 def step_through(*command, **options):
@@ -42,20 +42,18 @@ def test_a_static_program_is_true_at_every_instruction(tmp_path):
 
 
 TIERS = {
-    "ignition": (["--no-opt", "--no-sparkplug"], 50),
+    "ignition": (INTERPRETER_ONLY, 50),
     "sparkplug": (["--no-opt", "--always-sparkplug"], 50),
     "optimised": (["--no-turbo-inlining", "--no-concurrent-recompilation"], 50_000),
 }
 
 
 @pytest.mark.parametrize("tier", TIERS)
-@pytest.mark.parametrize("node", [
-    "installed", *(pytest.param(f"node-{major}", marks=pytest.mark.matrix) for major in range(18, 27, 2))])
-def test_v8_stacks_are_true_through_its_call_and_return_builtins(tmp_path, node, tier):
+@pytest.mark.parametrize("build", EVERY_NODE)
+def test_v8_stacks_are_true_through_its_call_and_return_builtins(tmp_path, tidily, build, tier):
     flags, warm_up = TIERS[tier]
-    program = need("node") if node == "installed" else runtime(node)
-    stacks = step_through("--guess", program, *PERF_FLAGS, *flags, PROGRAMS / "calls.js", warm_up,
-                          cwd=tmp_path)
+    stacks = step_through("--guess", *tidily, node_of(build), *PERF_MAP_FLAGS, *flags, PROGRAMS / "calls.js",
+                          warm_up, cwd=tmp_path)
     tops = " ".join({stack[0] for stack in stacks})
     assert re.search(r"\bcallee\b", tops), tops
     # In a stripped build, the builtins that compiled code calls have no names, even in the perf map.

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 from harness import NOBODY, RECORD_HZ, ROOT, Truth, compile_c, cpu_seconds, let_burn, need, run
-from test_binaries import strip_with_link
-from test_node import bundle
-from test_perf_maps import UNKNOWN, jit, names_under, record_steps  # noqa: F401
+from javascript import bundle
+from native import strip_with_link
+from tiny_jit import UNKNOWN, assert_named, names_under, record_steps
 
 AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
 # Each is run by root, and spoils the sound file $F.
@@ -34,7 +34,7 @@ def plant(trap, path):
 
 
 @each_trap
-def test_a_perf_map(recorder, jit, trap):  # noqa: F811
+def test_a_perf_map_is_used_only_if_it_is_a_plain_file_of_the_user_or_root(recorder, jit, trap):
     """The map appears only once the trap is set and the process is no longer root's."""
     prepare = f'mkdir -m 777 stage; cd stage; F=map; echo "$CODE 10 secret" > $F; {TRAPS[trap]}'
     stacks = record_steps(recorder, jit, prepare, "nobody", "mv stage/map $MAP", "first")
@@ -44,15 +44,14 @@ def test_a_perf_map(recorder, jit, trap):  # noqa: F811
 
 
 @each_trap
-def test_a_jitdump_s_path(recorder, jit, trap):  # noqa: F811
-    """Only the file that is mapped counts, whatever has taken its name."""
+def test_only_the_mapped_jitdump_counts_whatever_has_taken_its_name(recorder, jit, trap):
     swap = f"F=jit-1.dump; mv $F mapped; sed s/dumped/secret/ mapped > $F; {TRAPS[trap]}"
     stacks = record_steps(recorder, jit, "dump", "map", swap, "nobody", "first")
-    assert set(names_under(stacks, "run_first")) <= {"dumped", UNKNOWN}
+    assert_named(stacks, "run_first", "dumped")
 
 
 @each_trap
-def test_a_debug_link(recorder, public_path, trap):
+def test_a_debug_link_is_followed_only_to_a_readable_file_of_the_right_owner(recorder, public_path, trap):
     program = strip_with_link(public_path)
     plant(trap, public_path / "p.debug")
     stacks = recorder.record(*AS_NOBODY, program, 0.2)
@@ -62,9 +61,9 @@ def test_a_debug_link(recorder, public_path, trap):
 
 
 @each_trap
-def test_a_source_map(recorder, public_path, trap):
+def test_a_source_map_is_used_only_if_it_is_sound_and_the_process_may_read_it(recorder, public_path, trap):
     """Services are often deployed by another user, so any map that the process could read is used."""
-    script, _ = bundle(public_path, 0.25)
+    script, _ = bundle(public_path, 0.2)
     plant(trap, public_path / "bundle.js.map")
     stacks = recorder.record(*AS_NOBODY, need("node"), script)
     is_used = trap in ("none", "another user's open file", "another user's link")

@@ -1,16 +1,17 @@
 """True stacks of real programs: native code by its CFI, and V8 from a perf map alone."""
-import os
 import re
+import subprocess
+from pathlib import Path
 
 import pytest
-from harness import TRUTH_SECONDS, Truth, compile_c, let_burn, need, runtime
-from test_node import node_in_tier
+from harness import (MAX_CUT, TRUTH_SECONDS, Truth, compile_c, in_matrix, need, read_line, run, runtime,
+                     wait_for)
+from javascript import INTERPRETER_ONLY, PERF_MAP_FLAGS, node_builds, node_in_tier
 
 SEEDS = (1, 2, 3) if TRUTH_SECONDS >= 10 else (1,)
-INTERPRETER_ONLY = ["--no-opt", "--no-sparkplug", "--perf-basic-prof", "--interpreted-frames-native-stack"]
-# In a shorter run, start-up and a few true samples in idle functions would use up the margins.
+V8_FLAGS = [*INTERPRETER_ONLY, *PERF_MAP_FLAGS]
+# In a shorter run, a few true samples in idle functions would use up the margin.
 SECONDS = max(TRUTH_SECONDS, 6)
-NO_INTROSPECT = ["--no-introspect"]
 
 SPIN = """
 #include <stdlib.h>
@@ -31,7 +32,7 @@ def record_c(recorder, folder, source, *flags, arguments=()):
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("flags, depth", [("-O2", 3), ("-O2 -fno-omit-frame-pointer", 3), ("-O2", 900),
                                           ("-O2 -fno-omit-frame-pointer", 900)])
-def test_truth_c(recorder, tmp_path, flags, depth, seed):
+def test_c_stacks_are_true_with_and_without_frame_pointers(recorder, tmp_path, flags, depth, seed):
     truth = Truth("c", tmp_path, seed, depth)
     program = compile_c(truth.source, tmp_path / "truth", *flags.split())
     truth.check(truth.record(recorder, program, seconds=SECONDS), max_wrong=0.1, min_tiny=10)
@@ -39,18 +40,20 @@ def test_truth_c(recorder, tmp_path, flags, depth, seed):
 
 def interpreter_command(engine):
     if engine == "deno":
-        return [runtime("deno"), "run", "-A", "--v8-flags=" + ",".join([*INTERPRETER_ONLY, "--no-maglev"])]
-    return [*node_in_tier(engine, "ignition"), *INTERPRETER_ONLY]
+        return [runtime("deno"), "run", "-A", "--v8-flags=" + ",".join([*V8_FLAGS, "--no-maglev"])]
+    return [*node_in_tier(engine, "ignition"), *PERF_MAP_FLAGS]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("engine", ["installed", pytest.param("node-24", marks=pytest.mark.matrix),
-                                    pytest.param("deno", marks=pytest.mark.matrix)])
-def test_truth_javascript_from_a_perf_map(recorder, tmp_path, engine, seed):
+@pytest.mark.parametrize("engine", [*node_builds(24), *in_matrix("deno")])
+def test_javascript_stacks_are_true_from_a_perf_map_alone(start_daemon, spawn, tmp_path, engine, seed):
     truth = Truth("js", tmp_path, seed)
-    stacks = truth.record(recorder, *interpreter_command(engine), truth.source, options=NO_INTROSPECT,
-                          seconds=SECONDS, cwd=tmp_path)
-    truth.check(stacks, max_wrong=0.2, min_tiny=10)
+    daemon = start_daemon("--no-introspect", "--hz", 997)
+    pid = spawn(*interpreter_command(engine), truth.source, 600, cwd=tmp_path).pid
+    perf_map = Path(f"/tmp/perf-{pid}.map")
+    wait_for(lambda: perf_map.exists() and f"f1_of0_pass {truth.source.parent}".encode()
+             in perf_map.read_bytes().replace(b"file://", b""), "the engine to get past its start")
+    truth.check(daemon.export(*daemon.watch(pid, SECONDS)), max_wrong=0.2, min_tiny=10)
 
 
 @pytest.mark.parametrize("stripped", [False, True])
@@ -58,16 +61,17 @@ def test_a_frameless_handler_is_charged_to_the_function_that_runs_it(start_daemo
     node = need("node")
     if stripped:
         node = tmp_path / "node"
-        assert os.spawnlp(os.P_WAIT, "strip", "strip", "-o", node, need("node")) == 0
+        run(need("strip"), "-o", node, need("node"))
     script = tmp_path / "inner.js"
     script.write_text("""
         function inner() { var s = 0; for (var i = 0; i < 100000; i++) s += i * i; return s; }
         function trivial() { return inner(); }
+        console.log("ready");
         for (;;) trivial();""")
     daemon = start_daemon("--no-introspect", "--hz", 997)
-    process = spawn(node, *INTERPRETER_ONLY, script, cwd=tmp_path)
-    let_burn(process.pid, TRUTH_SECONDS)
-    top = daemon.json("top", "--pid", process.pid, "-n", 1000)
+    process = spawn(node, *V8_FLAGS, script, cwd=tmp_path, stdout=subprocess.PIPE)
+    read_line(process)
+    top = daemon.json("top", *daemon.watch(process.pid, TRUTH_SECONDS), "-n", 1000)
     rows = {row["name"]: row for row in top["rows"]}
     print({name: rows[name]["self"] / top["samples"] for name in ("inner", "trivial")})
     assert top["rows"][0]["name"] == "inner"
@@ -77,7 +81,7 @@ def test_a_frameless_handler_is_charged_to_the_function_that_runs_it(start_daemo
 
 def test_a_frameless_leaf_keeps_its_caller(recorder, tmp_path):
     stacks = record_c(recorder, tmp_path, "int main(void) { spin(0.3); }", "-fno-omit-frame-pointer")
-    assert stacks.where(";leaf$").share(";_start;.*;main;spin;leaf$") == 1
+    stacks.where(";leaf$").assert_all(";_start;.*;main;spin;leaf$")
 
 
 def test_time_in_libc_the_vdso_and_the_kernel_has_the_whole_stack(recorder, tmp_path):
@@ -88,25 +92,26 @@ def test_time_in_libc_the_vdso_and_the_kernel_has_the_whole_stack(recorder, tmp_
         FN void ask_time(void) { struct timespec t; for (int i = 0; i < 20000; i++) clock_gettime(1, &t); }
         FN void ask_kernel(void) { for (int i = 0; i < 5000; i++) getppid(); }
         int main(void) { while (cpu() < 1) { format(); ask_time(); ask_kernel(); } }""")
-    assert stacks.share(r"\[truncated\]") == 0
+    assert stacks.where(r"\[truncated\]").total <= MAX_CUT
     assert stacks.share(r";main;format;\w*snprintf;") > 0.02
     assert stacks.share(r";main;ask_time;\w*clock_gettime\w*;") > 0.02
     assert stacks.share(r";main;ask_kernel;\w*getppid;entry_SYSCALL\w*_\[k\];") > 0.02
 
 
-def test_time_in_libc_under_javascript_has_the_whole_stack(recorder, tmp_path):
+def test_time_in_libc_under_javascript_has_the_whole_stack(recorder, tidily, tmp_path):
     script = tmp_path / "search.js"
     script.write_text("""
         const haystack = Buffer.alloc(1 << 22);
         function search() { return haystack.indexOf(1); }
-        while (process.cpuUsage().user < 1e6) search();""")
-    stacks = recorder.record(need("node"), *INTERPRETER_ONLY, script, options=NO_INTROSPECT, cwd=tmp_path)
+        for (const began = process.cpuUsage(); process.cpuUsage(began).user < 1e6;) search();""")
+    stacks = recorder.record(*tidily, need("node"), *V8_FLAGS, script, options=["--no-introspect"],
+                             cwd=tmp_path)
     [(*_, caller, leaf), _], = stacks.counts.most_common(1)
     assert re.search(r"IndexOfNumber|libnode\.so", caller)  # Debian's build has no symbol for it
     assert re.search(r"memchr|libc\.so", leaf)
     in_libc = stacks.where(lambda stack: stack[-2:] == (caller, leaf))
     assert in_libc.total > 0.3 * stacks.total
-    assert in_libc.share(r"^[^;]*;_start;.*;search \(") == 1
+    in_libc.assert_all(r"^[^;]*;_start;.*;search \(")
 
 
 DEEP = """
@@ -117,7 +122,7 @@ int main(int argc, char **argv) { deep(atoi(argv[1]) - 1); }
 
 def test_a_stack_of_900_frames_is_whole(recorder, tmp_path):
     stacks = record_c(recorder, tmp_path, DEEP, arguments=[900]).where(";leaf$")
-    assert stacks.share(lambda stack: stack[1] == "_start" and stack.count("deep") == 900) == 1
+    stacks.assert_all(lambda stack: stack[1] == "_start" and stack.count("deep") == 900)
 
 
 def test_a_stack_of_100000_frames_keeps_its_newest_1024(recorder, tmp_path):

@@ -318,6 +318,16 @@ static G_NORETURN void run_until_killed(History *history, _Atomic int64_t *reach
         random_load_run(load, NS_PER_SECOND, CRASH_SAMPLES_PER_SECOND);
 }
 
+/* Waits until the child has lived for longer than a kill may cost, so that it must have saved. */
+static void await_a_save(const _Atomic int64_t *reached_ns, int64_t began_ns)
+{
+    int64_t deadline = g_get_monotonic_time() + G_TIME_SPAN_MINUTE;
+    while (*reached_ns <= began_ns + SECONDS(10)) {
+        assert_true(g_get_monotonic_time() < deadline);
+        g_usleep(G_TIME_SPAN_MILLISECOND);
+    }
+}
+
 TEST(a_kill_at_any_moment_costs_the_last_ten_seconds_at_most)
 {
     g_autoptr(History) history = history_new();
@@ -334,6 +344,8 @@ TEST(a_kill_at_any_moment_costs_the_last_ten_seconds_at_most)
                 run_until_killed(history, reached);
             _exit(1);
         }
+        if (i % 2) /* the others may be killed while they open the store */
+            await_a_save(reached, history->now_ns);
         g_usleep(g_rand_int_range(random, 0, 20000));
         kill(child, SIGKILL);
         int status = 0;

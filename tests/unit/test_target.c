@@ -22,6 +22,17 @@
 #define STRANGER 54321
 
 static char marker[] = "in every child";
+static bool has_skipped;
+
+/* Leaves the test. In CI, none may be skipped. */
+static void skip_because(const char *reason)
+{
+    if (g_strcmp0(g_getenv("CI"), "true") == 0)
+        fail_msg("no test may skip in CI: %s", reason);
+    print_message("SKIPPED %s\n", reason);
+    has_skipped = true;
+    skip();
+}
 
 /* The file's first word, or the error's text. */
 static const char *word_at(const Sandbox *box, const char *path)
@@ -83,10 +94,8 @@ TEST(an_access_list_outranks_the_mode)
                {ACL_MASK, ACL_READ, 0},
                {ACL_OTHER, 0, 0}}};
     AUTO_CLOSE int fd = open(g_get_tmp_dir(), O_TMPFILE | O_RDWR, 0600);
-    if (fsetxattr(fd, "system.posix_acl_access", &list, sizeof list, 0) < 0) {
-        print_message("the temporary folder has no access control lists\n");
-        skip();
-    }
+    if (fsetxattr(fd, "system.posix_acl_access", &list, sizeof list, 0) < 0)
+        skip_because("the temporary folder has no access control lists");
     assert_true(may_read(fd, STRANGER + 1, STRANGER));
     assert_false(may_read(fd, STRANGER, STRANGER));
     assert_false(may_read(fd, STRANGER + 1, getgid()));
@@ -202,10 +211,8 @@ static bool opens_as_mapped(Target *target, const Sandbox *box, const char *name
 
 static void need_root(void)
 {
-    if (geteuid() != 0) {
-        print_message("this needs root\n");
-        skip();
-    }
+    if (geteuid() != 0)
+        skip_because("this needs root");
 }
 
 TEST(a_file_in_the_daemon_s_root_is_opened_only_if_the_user_may_read_it)
@@ -254,8 +261,7 @@ TEST(nothing_is_asked_of_a_user_s_fuse_mount)
     waitpid(child, &status, 0);
     if (status == W_EXITCODE(EXIT_NO_FUSE, 0)) {
         g_clear_pointer(&box, sandbox_free);
-        print_message("FUSE cannot be mounted here\n");
-        skip();
+        skip_because("FUSE cannot be mounted here");
     }
     assert_int_equal(status, 0);
 }
@@ -272,5 +278,7 @@ int main(void)
         cmocka_unit_test(a_file_in_the_daemon_s_root_is_opened_only_if_the_user_may_read_it),
         cmocka_unit_test(nothing_is_asked_of_a_user_s_fuse_mount),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    if (cmocka_run_group_tests(tests, NULL, NULL) != 0)
+        return 1;
+    return has_skipped ? SKIP_STATUS : 0;
 }

@@ -29,5 +29,5 @@ processes = [subprocess.Popen(command, stdin=subprocess.PIPE)
 time.sleep(seconds)
 for process in processes:
     process.kill()
-    process.wait()
+    process.wait(60)
 print(1)
