@@ -63,7 +63,9 @@ static void free_shared(void)
 const Sandbox *sandbox_shared(void)
 {
     if (!shared) {
-        shared = sandbox_new();
+        shared = g_new(Sandbox, 1);
+        shared->path = g_mkdtemp(g_strdup("/dev/shm/profd-test-XXXXXX"));
+        assert_non_null(shared->path);
         atexit(free_shared);
     }
     return shared;

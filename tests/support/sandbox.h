@@ -12,7 +12,7 @@ Sandbox *sandbox_new(void);
 void sandbox_free(Sandbox *sandbox);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sandbox, sandbox_free)
 
-/* For a fuzz target: the same one at each call, deleted when the program ends. */
+/* For a fuzz target: the same one at each call, in memory, deleted when the program ends. */
 const Sandbox *sandbox_shared(void);
 
 char *sandbox_path(const Sandbox *sandbox, const char *name);

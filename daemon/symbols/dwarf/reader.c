@@ -21,7 +21,7 @@ typedef struct {
     GArray *scopes;
     GString *strings;
     GHashTable *string_offsets;
-    GHashTable *functions; /* the address of a function's abstract entry -> its first scope */
+    GHashTable *functions; /* the address of a function's abstract entry -> one of its scopes */
     uint32_t unit_first_scope;
 } Reader;
 
@@ -92,24 +92,30 @@ static DwarfPlace place_of(Reader *reader, Dwarf_Die *die, unsigned file_attribu
     return (DwarfPlace){intern(reader, die_file(die, file_attribute)), die_number(die, line_attribute)};
 }
 
-static DwarfScope describe_function(Reader *reader, Dwarf_Die *die, bool is_inlined)
+/* The address of the function's abstract entry, or of this one if it has none. */
+static void *origin_of(Dwarf_Die *die)
 {
     Dwarf_Attribute link;
-    Dwarf_Die origin = *die;
-    dwarf_formref_die(dwarf_attr(die, DW_AT_abstract_origin, &link), &origin);
-    uint32_t known = GPOINTER_TO_UINT(g_hash_table_lookup(reader->functions, origin.addr));
+    Dwarf_Die origin;
+    return dwarf_formref_die(dwarf_attr(die, DW_AT_abstract_origin, &link), &origin) ? origin.addr
+                                                                                     : die->addr;
+}
+
+static DwarfScope describe_function(Reader *reader, Dwarf_Die *die, void *origin, bool is_inlined)
+{
+    uint32_t known = GPOINTER_TO_UINT(g_hash_table_lookup(reader->functions, origin));
     if (known)
         return *scope_at(reader, known);
-    g_hash_table_insert(reader->functions, origin.addr, GUINT_TO_POINTER(reader->scopes->len + 1));
     /* A function that is never inlined goes by its symbol. */
-    bool needs_name = is_inlined || origin.addr != die->addr;
+    bool needs_name = is_inlined || origin != die->addr;
     return (DwarfScope){.name = needs_name ? intern(reader, die_function_name(die)) : 0,
                         .start = place_of(reader, die, DW_AT_decl_file, DW_AT_decl_line)};
 }
 
 static uint32_t add_scope(Reader *reader, Dwarf_Die *die, uint32_t caller)
 {
-    DwarfScope scope = describe_function(reader, die, caller != 0);
+    void *origin = origin_of(die);
+    DwarfScope scope = describe_function(reader, die, origin, caller != 0);
     scope.caller = caller;
     scope.call = place_of(reader, die, DW_AT_call_file, DW_AT_call_line);
     /* GCC splits a function, and may then inline one part into the other, at the function's first line. */
@@ -117,6 +123,7 @@ static uint32_t add_scope(Reader *reader, Dwarf_Die *die, uint32_t caller)
         scope.name == scope_at(reader, caller)->name)
         return caller;
     g_array_append_val(reader->scopes, scope);
+    g_hash_table_insert(reader->functions, origin, GUINT_TO_POINTER(reader->scopes->len));
     paint_scope(reader, die, reader->scopes->len);
     return reader->scopes->len;
 }
