@@ -11,6 +11,7 @@
 #include <inttypes.h>
 
 #define MAX_STEPS 64
+#define FROM_BEFORE 0x8000
 
 typedef enum {
     STEP_WRITE,
@@ -26,6 +27,7 @@ typedef enum {
 
 typedef struct {
     Namer namer;
+    const FakeNode *sound;
     FakeNode node;
     FakeMemory memory;
     RuntimeHome home;
@@ -87,8 +89,11 @@ static bool start(World *world)
 static void read_event(World *world, const Trace *trace, ProbeKind kind, unsigned object)
 {
     struct probe_hit hit = {0};
-    memory_read(world->home.memory, place_in(&world->node, FAKE_NODE_OBJECTS, object), hit.object,
-                sizeof hit.object);
+    /* The probe copied its object earlier, maybe before the damage. */
+    const FakeNode *then = object & FROM_BEFORE ? world->sound : &world->node;
+    memcpy(hit.object,
+           then->bytes + (place_in(then, FAKE_NODE_OBJECTS, object % FROM_BEFORE) - FAKE_NODE_BASE),
+           sizeof hit.object);
     RuntimeEvent event = {0};
     if (!v8_class.probes->read_event(world->runtime, kind, &hit, trace, &event))
         return;
@@ -183,7 +188,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     g_autoptr(FrameTable) frames = frame_table_new();
     g_autoptr(Target) target = sandbox_target(sandbox_shared());
     World world = {.namer = {check, machine_frame, push_machine, truncate_stack},
-                   .node = *sound_node(cursor_uint(&input, 1))};
+                   .sound = sound_node(cursor_uint(&input, 1))};
+    world.node = *world.sound;
     world.memory = fake_memory(FAKE_NODE_BASE, world.node.bytes, sizeof world.node.bytes);
     world.home = (RuntimeHome){
         .frames = frames, .target = target, .memory = &world.memory.memory, .bias = world.node.bias};
