@@ -107,11 +107,17 @@ static void disconnect(Db *db)
     db->has_schema = false;
 }
 
-/* The commit stands whether this works or not. It cannot while a query reads the log, or the disk is full. */
-static int on_commit(void *context G_GNUC_UNUSED, sqlite3 *handle, const char *name, int pages)
+void db_empty_log(Db *db)
+{
+    if (db->handle)
+        sqlite3_wal_checkpoint_v2(db->handle, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+}
+
+/* The commit stands whether this works or not. */
+static int on_commit(void *db, sqlite3 *handle G_GNUC_UNUSED, const char *name G_GNUC_UNUSED, int pages)
 {
     if (pages >= DB_LOG_BYTES / DB_PAGE_BYTES)
-        sqlite3_wal_checkpoint_v2(handle, name, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+        db_empty_log(db);
     return SQLITE_OK;
 }
 
@@ -120,7 +126,7 @@ static void connect_file(Db *db)
     note_result(db, sqlite3_open_v2(db->path, &db->handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, VFS));
     execute(db, configure_connection);
     if (!db->failure)
-        sqlite3_wal_hook(db->handle, on_commit, NULL);
+        sqlite3_wal_hook(db->handle, on_commit, db);
 }
 
 /* History is private, and SQLite gives the log the mode of the file. */

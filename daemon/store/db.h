@@ -31,6 +31,9 @@ void db_begin(Db *db);
 /* Rolls back if anything has failed. */
 bool db_commit(Db *db, GError **error);
 
+/* Copies the log into the file and cuts it back, unless a query reads it or the disk is full. */
+void db_empty_log(Db *db);
+
 bool db_is_damaged(const Db *db);
 /* Has someone deleted or renamed the file? */
 bool db_is_gone(const Db *db);

@@ -19,6 +19,15 @@
  * folded. */
 #define PROTECTED_SHARE 4
 #define BYTES_PER_NAME 64
+/* Each of these is one part in so many: of the cap, names that are worth a sweep; of a tier, what is not
+ * pooled; of the file, the free pages that it keeps; and of the cap, the largest margin and the part that
+ * grows with it. */
+#define MANY_NAMES_ONE_IN 16
+#define UNPOOLED_ONE_IN 3
+#define FREE_PAGES_ONE_IN 4
+#define MAX_MARGIN_ONE_IN 4
+#define MARGIN_ONE_IN 64
+#define THOUSANDTHS 1000
 
 /* How long each level stays when there is room. */
 static const int64_t lifetimes[LEVEL_COUNT] = {2 * NS_PER_DAY, 7 * NS_PER_DAY, 30 * NS_PER_DAY, INT64_MAX};
@@ -60,7 +69,8 @@ static unsigned top_level(const Upkeep *upkeep)
  */
 static uint64_t size_margin(const Upkeep *upkeep)
 {
-    return MIN(upkeep->settings.max_bytes / 4, upkeep->settings.max_bytes / 64 + 2 * MERGE_MAX_BYTES);
+    return MIN(upkeep->settings.max_bytes / MAX_MARGIN_ONE_IN,
+               upkeep->settings.max_bytes / MARGIN_ONE_IN + 2 * MERGE_MAX_BYTES);
 }
 
 static uint64_t size_limit(const Upkeep *upkeep)
@@ -70,7 +80,7 @@ static uint64_t size_limit(const Upkeep *upkeep)
 
 static uint64_t share_bytes(const Upkeep *upkeep, Part part, unsigned level)
 {
-    return size_limit(upkeep) / 1000 * shares[part][level];
+    return size_limit(upkeep) / THOUSANDTHS * shares[part][level];
 }
 
 static GPtrArray *blob_array_new(void)
@@ -80,7 +90,6 @@ static GPtrArray *blob_array_new(void)
 
 static Blob *prune_early(Upkeep *upkeep, const GPtrArray *blobs, Merging merging, uint32_t *losses)
 {
-
     g_autoptr(GBytes) bytes = merge_blobs(blobs, &merging, upkeep->compressor, losses);
     return blob_open_bytes(upkeep->decompressor, bytes);
 }
@@ -237,9 +246,9 @@ static bool age(Upkeep *upkeep)
 static bool expire(Upkeep *upkeep)
 {
     int64_t oldest = spans_extent(upkeep->db).since_ns;
-    int64_t horizon = time_floor(spans_trusted_time(upkeep->db) - upkeep->settings.retention_ns,
-                                 level_length(top_level(upkeep)));
-    if (oldest < horizon) {
+    int64_t now = spans_trusted_time(upkeep->db) + upkeep->unsaved_ns;
+    int64_t horizon = time_floor(now - upkeep->settings.retention_ns, level_length(top_level(upkeep)));
+    if (oldest && oldest < horizon) {
         spans_forget_before(upkeep->db, horizon);
         return true;
     }
@@ -296,7 +305,7 @@ static bool pool_family(Upkeep *upkeep, unsigned level)
 {
     g_autoptr(GArray) family = window_array_new();
     uint64_t unpooled = windows_find_unfolded_family(upkeep->db, PART_FUNCTIONS, level, family);
-    if (unpooled <= windows_bytes(upkeep->db, PART_FUNCTIONS, level) / 3)
+    if (unpooled <= windows_bytes(upkeep->db, PART_FUNCTIONS, level) / UNPOOLED_ONE_IN)
         return false;
     for (guint i = 0; i < family->len; i++)
         fold_window(upkeep, &g_array_index(family, Window, i), &(Merging){.pool_all = true}, 1);
@@ -358,9 +367,10 @@ static bool drop_oldest_period(Upkeep *upkeep)
     return horizon > extent.since_ns;
 }
 
+/* Not while starved: a sweep would not see the names that unsaved windows use. */
 static bool start_sweep(Upkeep *upkeep)
 {
-    if (!upkeep->names_orphaned)
+    if (!upkeep->names_orphaned || upkeep->starved)
         return false;
     names_start_sweep(upkeep->names);
     upkeep->names_orphaned = false;
@@ -368,13 +378,14 @@ static bool start_sweep(Upkeep *upkeep)
     return upkeep->sweeping = true;
 }
 
-/* A sweep reads the whole store, so it runs once a day, and for room only if the names are worth it. */
+/* A sweep reads the whole store, so it runs once a day, and for room only if the names are worth it. Days are
+ * the calendar's, so that short runs add up to one. */
 static bool sweep(Upkeep *upkeep)
 {
     if (!upkeep->sweeping) {
         upkeep->swept_ns = MIN(upkeep->swept_ns ?: INT64_MAX, upkeep->now_ns);
-        return upkeep->now_ns - upkeep->swept_ns >= MIN(upkeep->settings.retention_ns, NS_PER_DAY) &&
-               start_sweep(upkeep);
+        int64_t day_ns = MIN(upkeep->settings.retention_ns, NS_PER_DAY);
+        return upkeep->swept_ns < time_floor(upkeep->now_ns, day_ns) && start_sweep(upkeep);
     }
     upkeep->sweeping = names_sweep_step(upkeep->names, upkeep->decompressor);
     upkeep->names_swept = names_count(upkeep->names);
@@ -384,20 +395,29 @@ static bool sweep(Upkeep *upkeep)
 static bool make_room(Upkeep *upkeep)
 {
     uint64_t names = names_count(upkeep->names);
-    bool many_names = names * BYTES_PER_NAME > size_limit(upkeep) / 16;
+    bool many_names = names * BYTES_PER_NAME > size_limit(upkeep) / MANY_NAMES_ONE_IN;
     if (many_names && names / 2 > upkeep->names_swept && !upkeep->sweeping && start_sweep(upkeep))
         return true;
-    return shrink_fullest_tier(upkeep, true) || (upkeep->sweeping && sweep(upkeep)) || fold_sums(upkeep) ||
-           shrink_fullest_tier(upkeep, false) || (many_names && start_sweep(upkeep)) ||
-           drop_oldest_period(upkeep);
+    if (shrink_fullest_tier(upkeep, true) || (upkeep->sweeping && sweep(upkeep)) || fold_sums(upkeep) ||
+        shrink_fullest_tier(upkeep, false))
+        return true;
+    return many_names && upkeep->names_orphaned ? start_sweep(upkeep) : drop_oldest_period(upkeep);
 }
 
 static bool release_pages(Upkeep *upkeep, uint64_t file, uint64_t unused)
 {
-    if (unused <= file / 4 + DB_LOG_BYTES && file <= size_limit(upkeep) + size_margin(upkeep) / 2)
+    if (unused <= file / FREE_PAGES_ONE_IN + DB_LOG_BYTES &&
+        file <= size_limit(upkeep) + size_margin(upkeep) / 2)
         return false;
     db_run(upkeep->db, "PRAGMA incremental_vacuum(" G_STRINGIFY(STEP_MAX_PAGES) ")", BIND_NONE);
     return (uint64_t)db_number(upkeep->db, "PRAGMA page_count", BIND_NONE) * DB_PAGE_BYTES < file;
+}
+
+/* What the earlier run left for the next sweep is not known, so there is one. */
+void upkeep_resume(Upkeep *upkeep)
+{
+    upkeep->swept_ns = spans_extent(upkeep->db).until_ns;
+    upkeep->names_orphaned = upkeep->swept_ns != 0;
 }
 
 UpkeepState upkeep_step(Upkeep *upkeep, GError **error)
@@ -407,9 +427,13 @@ UpkeepState upkeep_step(Upkeep *upkeep, GError **error)
     uint64_t file = db_number(db, "PRAGMA page_count", BIND_NONE) * DB_PAGE_BYTES;
     uint64_t unused = db_number(db, "PRAGMA freelist_count", BIND_NONE) * DB_PAGE_BYTES;
     bool crowded = file - unused > size_limit(upkeep);
-    bool worked = expire(upkeep) || sum_up(upkeep) || (crowded && make_room(upkeep)) || age(upkeep);
-    worked = worked || release_pages(upkeep, file, unused) || sweep(upkeep);
-    names_save(upkeep->names);
+    bool fed = !upkeep->starved, expired = expire(upkeep);
+    /* A merge may need a new name; nothing else does. */
+    bool merged =
+        !expired && ((fed && sum_up(upkeep)) || (crowded && make_room(upkeep)) || (fed && age(upkeep)));
+    bool worked = expired || merged || release_pages(upkeep, file, unused) || (fed && sweep(upkeep));
+    if (fed || merged)
+        names_save(upkeep->names);
     if (!db_commit(db, error)) {
         names_cancel_sweep(upkeep->names);
         upkeep->names_orphaned |= upkeep->sweeping;
@@ -417,6 +441,7 @@ UpkeepState upkeep_step(Upkeep *upkeep, GError **error)
         upkeep->cleared_ns = 0;
         return UPKEEP_FAILED;
     }
-    names_saved(upkeep->names);
+    if (fed || merged)
+        names_saved(upkeep->names);
     return !worked ? UPKEEP_DONE : crowded ? UPKEEP_URGENT : UPKEEP_MORE;
 }

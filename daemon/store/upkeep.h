@@ -12,6 +12,9 @@ typedef struct {
     ZSTD_DCtx *decompressor;
     StoreSettings settings;
     int64_t now_ns; /* the end of the newest window */
+    /* Saves are failing, so steps only free room. */
+    bool starved;
+    int64_t unsaved_ns; /* the running time since the last save */
 
     int64_t cleared_ns; /* no window ends before this */
     double expansion;   /* how many times larger the stacks pruned last were before compression */
@@ -28,7 +31,9 @@ typedef enum {
     UPKEEP_FAILED,
 } UpkeepState;
 
-/* Needs that nothing is unsaved. */
+/* Takes over a file from an earlier run. */
+void upkeep_resume(Upkeep *upkeep);
+/* Needs that nothing is unsaved, unless `starved`. */
 UpkeepState upkeep_step(Upkeep *upkeep, GError **error);
 /* One of the things that a step does, inside a transaction: merges a level's oldest stacks into the next. */
 bool upkeep_coarsen_stacks(Upkeep *upkeep, unsigned level, bool prune);

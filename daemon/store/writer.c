@@ -1,5 +1,6 @@
 #include "daemon/store/writer.h"
 
+#include "daemon/store/reserve.h"
 #include "daemon/store/upkeep.h"
 
 #include <errno.h>
@@ -38,6 +39,8 @@ struct Writer {
     unsigned generation; /* counts the files that were given up */
     GQueue unsaved;      /* Pack */
     size_t unsaved_bytes;
+    GError *refusal; /* why the last save failed; NULL if it did not */
+    Reserve reserve;
     bool failing;
 };
 
@@ -142,14 +145,29 @@ static bool try_batch(Writer *writer, const Batch *batch, GError **error)
     return false;
 }
 
+/* The reserve is taken back at once, before another program fills it. */
+static UpkeepState step_in_reserve(Writer *writer, GError **error)
+{
+    reserve_release(&writer->reserve);
+    db_empty_log(writer->upkeep.db);
+    UpkeepState state = upkeep_step(&writer->upkeep, error);
+    db_empty_log(writer->upkeep.db);
+    reserve_fill(&writer->reserve);
+    return state;
+}
+
 static void do_upkeep(Writer *writer)
 {
     g_autoptr(GError) error = NULL;
     writer->state = upkeep_step(&writer->upkeep, &error);
+    if (error && writer->reserve.held && !db_is_damaged(writer->upkeep.db)) {
+        g_clear_error(&error);
+        writer->state = step_in_reserve(writer, &error);
+    }
     if (error && db_is_damaged(writer->upkeep.db))
         start_afresh(writer, error->message);
     if (writer->state == UPKEEP_DONE || error)
-        publish_health(writer, error);
+        publish_health(writer, writer->refusal ?: error);
 }
 
 static void run_save(Writer *writer, const Job *job)
@@ -164,12 +182,17 @@ static void run_save(Writer *writer, const Job *job)
         if (!try_batch(writer, batch, &error))
             count_dropped(writer, batch->samples);
     }
+    Upkeep *upkeep = &writer->upkeep;
+    upkeep->starved = error;
+    upkeep->unsaved_ns = error ? upkeep->unsaved_ns + batch->span.until_ns - batch->span.since_ns : 0;
     g_async_queue_push(writer->spent, batch);
-    if (error) {
+    g_clear_error(&writer->refusal);
+    writer->refusal = g_steal_pointer(&error);
+    if (writer->refusal) {
         bound_unsaved(writer);
-        writer->state = UPKEEP_FAILED;
-        publish_health(writer, error);
-        return;
+        publish_health(writer, writer->refusal);
+    } else {
+        reserve_fill(&writer->reserve);
     }
     writer->state = UPKEEP_URGENT;
     for (unsigned step = 0; step < URGENT_STEPS && writer->state == UPKEEP_URGENT; step++)
@@ -222,6 +245,7 @@ static gpointer run_thread(gpointer data)
         else
             break;
     }
+    reserve_release(&writer->reserve);
     g_autoptr(GError) error = NULL;
     if (writer->unsaved.length && !save_unsaved(writer, &error))
         g_warning("the newest samples are lost: cannot write %s", error->message);
@@ -253,6 +277,8 @@ static bool open_file(Writer *writer, GError **error)
     if (!(upkeep->db = db_open(writer->directory, error)))
         return false;
     upkeep->names = names_new(upkeep->db);
+    upkeep_resume(upkeep);
+    writer->reserve = reserve_open(writer->directory);
     g_autoptr(GError) problem = NULL;
     if (!db_check(upkeep->db, &problem) && !db_is_damaged(upkeep->db))
         return error_set(error, "cannot read %s", problem->message);
@@ -265,7 +291,7 @@ static bool open_file(Writer *writer, GError **error)
 Writer *writer_open(const char *directory, const StoreSettings *settings, GError **error)
 {
     Writer *writer = g_new(Writer, 1);
-    *writer = (Writer){.directory = g_strdup(directory), .lock_fd = -1};
+    *writer = (Writer){.directory = g_strdup(directory), .lock_fd = -1, .reserve.fd = -1};
     writer->jobs = g_async_queue_new();
     writer->spent = g_async_queue_new_full((GDestroyNotify)batch_free);
     writer->upkeep.compressor = blob_compressor_new();
@@ -291,6 +317,8 @@ void writer_close(Writer *writer)
     g_async_queue_unref(writer->jobs);
     g_async_queue_unref(writer->spent);
     g_queue_clear_full(&writer->unsaved, (GDestroyNotify)pack_unref);
+    g_clear_error(&writer->refusal);
+    reserve_close(&writer->reserve);
     names_free(writer->upkeep.names);
     db_close(writer->upkeep.db);
     ZSTD_freeCCtx(writer->upkeep.compressor);

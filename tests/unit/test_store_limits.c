@@ -2,6 +2,11 @@
 #include "tests/support/random_load.h"
 #include "tests/support/unit.h"
 
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <unistd.h>
+
 #define MIB (UINT64_C(1) << 20)
 
 static History *open_with(int64_t retention_ns, uint64_t max_bytes)
@@ -211,6 +216,49 @@ TEST(older_workers_share_their_functions_and_a_pid_gets_a_coarser_window)
     history_check(history, query);
 }
 
+TEST(names_are_freed_though_no_run_lasts_long)
+{
+    g_autoptr(History) history = open_with(NS_PER_MINUTE, 1024 * MIB);
+    unsigned serial = 0;
+    for (unsigned i = 1; i <= 120; i++) {
+        churn(history, &serial, 100);
+        if (i % 8 == 0) {
+            history_close(history);
+            history_open(history);
+        }
+    }
+    history_check(history, (Query){.since_ns = history->now_ns - NS_PER_MINUTE, .keep = KEEP_ALL});
+    assert_in_range(count_rows(history, "SELECT count(*) FROM name"), 1200, 4000);
+}
+
+TEST(a_lower_cap_frees_room_on_a_full_disk)
+{
+    if (unshare(CLONE_NEWNS) != 0 || mount("none", "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0) {
+        print_message("mounting a small disk takes root\n");
+        skip();
+    }
+    g_autoptr(History) history = history_new();
+    assert_int_equal(mount("none", history->directory, "tmpfs", 0, "size=16m"), 0);
+    history->truth = profile_new();
+    history_open(history);
+    g_autoptr(RandomLoad) load = random_load_new(history, 3);
+    random_load_run(load, 20 * NS_PER_MINUTE, 130000);
+    int filler = open(history->directory, O_TMPFILE | O_WRONLY, S_IRUSR);
+    for (char page[DB_PAGE_BYTES] = {0}; write(filler, page, sizeof page) > 0;)
+        continue;
+    random_load_run(load, NS_PER_MINUTE, 6000);
+    assert_non_null(strstr(store_health(history->store).problem, "the disk is full"));
+
+    history->settings.max_bytes = MIB;
+    store_configure(history->store, &history->settings);
+    history_wait(history, NS_PER_MINUTE);
+    assert_fits(history);
+    history_check(history, (Query){.group = GROUP_FUNCTION});
+    close(filler);
+    history_close(history);
+    assert_int_equal(umount2(history->directory, MNT_DETACH), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -224,6 +272,8 @@ int main(void)
         cmocka_unit_test(short_processes_keep_their_totals_in_a_few_bytes_each),
         cmocka_unit_test(a_table_of_very_many_processes_keeps_the_large_ones_and_the_sum),
         cmocka_unit_test(older_workers_share_their_functions_and_a_pid_gets_a_coarser_window),
+        cmocka_unit_test(names_are_freed_though_no_run_lasts_long),
+        cmocka_unit_test(a_lower_cap_frees_room_on_a_full_disk),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -10,16 +10,23 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#define REFUSED_NAME "there_is_no_room_for_this"
+
 /* SQLite's writes, counted. Those from `first_failure` on fail, until `failures` of them have. */
 static struct {
     atomic_int writes;
     atomic_int first_failure;
     atomic_int failures;
     atomic_int code;
+    atomic_bool refuses_samples; /* or only those writes fail that hold REFUSED_NAME */
 } disk;
 
 static ssize_t write_or_fail(int fd, const void *data, size_t size, off_t offset)
 {
+    if (disk.refuses_samples && memmem(data, size, REFUSED_NAME, strlen(REFUSED_NAME))) {
+        errno = ENOSPC;
+        return -1;
+    }
     if (disk.writes++ < disk.first_failure || disk.failures <= 0)
         return pwrite(fd, data, size, offset);
     disk.failures--;
@@ -370,6 +377,26 @@ TEST(a_kill_at_any_moment_costs_the_last_ten_seconds_at_most)
     munmap(reached, sizeof *reached);
 }
 
+TEST(history_expires_while_saves_fail)
+{
+    g_autoptr(History) history = history_new();
+    history->truth = profile_new();
+    history->settings.retention_ns = NS_PER_MINUTE;
+    history_open(history);
+    history_burn(history, SECONDS(50), "main;before");
+    history_wait(history, SECONDS(5));
+    disk.refuses_samples = true;
+    history_burn(history, SECONDS(35), "main;" REFUSED_NAME);
+    StoreHealth health = store_health(history->store);
+    disk.refuses_samples = false;
+    assert_non_null(strstr(health.problem, "the disk is full"));
+    assert_in_range(health.oldest_ns, AT(25), AT(30));
+
+    history_burn(history, SECONDS(10), "main;after");
+    assert_string_equal(store_health(history->store).problem, "");
+    history_check(history, (Query){.since_ns = AT(40), .keep = KEEP_ALL});
+}
+
 int main(void)
 {
     sqlite3_vfs *vfs = sqlite3_vfs_find("unix");
@@ -390,6 +417,7 @@ int main(void)
         cmocka_unit_test(a_wrong_date_expires_nothing),
         cmocka_unit_test(a_date_that_lasts_is_believed),
         cmocka_unit_test(a_kill_at_any_moment_costs_the_last_ten_seconds_at_most),
+        cmocka_unit_test(history_expires_while_saves_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
