@@ -93,47 +93,21 @@ char *describe_coverage(const Coverage *coverage)
     return g_string_free(out, FALSE);
 }
 
-/* The share of the samples that hold this marker, as far as the answer shows. */
-static double marker_share(const Profile *profile, const char *name)
+static void add_marker_caveats(GPtrArray *caveats, const Coverage *coverage, const Query *query)
 {
-    g_autofree bool *is_marker = g_new(bool, profile->frames.count);
-    bool any = false;
-    for (FrameId frame = 0; frame < profile->frames.count; frame++)
-        any |= is_marker[frame] = g_str_equal(profile_frame(profile, frame)->name, name);
-    if (!any)
-        return 0;
-    g_autofree bool *holds = g_new0(bool, profile->stacks.count);
-    for (StackId node = STACK_ROOT + 1; node < profile->stacks.count; node++) {
-        const StackNode *top = profile_stack(profile, node);
-        holds[node] = holds[top->parent] || is_marker[top->frame];
-    }
-    Amount sum = {0};
-    for (uint32_t i = 0; i < profile->entries.count; i++) {
-        const Entry *entry = profile_entry(profile, i);
-        if (holds[entry->stack] && entry->type == SAMPLE_CPU)
-            amount_add(&sum, profile->grouped ? entry->total : entry->self);
-    }
-    return coverage_share(&profile->coverage, sum);
-}
-
-static void add_marker_caveats(GPtrArray *caveats, const Profile *profile, const Query *query)
-{
-    static const struct {
-        const char *marker;
-        const char *meaning;
-    } markers[] = {
-        {FRAME_NAME_UNREGISTERED, "are of processes whose stacks are not collected; see `profctl register`"},
-        {FRAME_NAME_UNKNOWN, "hold code that could not be named; `profctl ps` says what would help"},
-        {FRAME_NAME_TRUNCATED, "have unfinished stacks, so outer functions' totals are too low"},
-        {FRAME_NAME_PRUNED, "have rare stacks that were folded into [pruned] to save space"},
+    static const char *const meanings[MARKER_COUNT] = {
+        [MARKER_UNREGISTERED] = "are of processes whose stacks are not collected; see `profctl register`",
+        [MARKER_UNKNOWN] = "hold code that could not be named; `profctl ps` says what would help",
+        [MARKER_TRUNCATED] = "have unfinished stacks, so outer functions' totals are too low",
+        [MARKER_PRUNED] = "have rare stacks that were folded into [pruned] to save space",
     };
-    for (size_t i = 0; i < G_N_ELEMENTS(markers) && query->group != GROUP_MODULE; i++) {
-        double share = marker_share(profile, markers[i].marker);
-        bool asked_for =
-            query->group == GROUP_STACK && query->limit && g_str_equal(markers[i].marker, FRAME_NAME_PRUNED);
+    for (Marker marker = 0; marker < MARKER_COUNT && query->group != GROUP_MODULE; marker++) {
+        /* A table counts a stack twice if it holds unknown code of two binaries. */
+        double share = MIN(coverage_share(coverage, coverage->marked[marker]), 1);
+        bool asked_for = query->group == GROUP_STACK && query->limit && marker == MARKER_PRUNED;
         if (share >= NOTABLE_SHARE && !asked_for)
             g_ptr_array_add(caveats,
-                            g_strdup_printf("%.0f%% of the samples %s", 100 * share, markers[i].meaning));
+                            g_strdup_printf("%.0f%% of the samples %s", 100 * share, meanings[marker]));
     }
 }
 
@@ -153,7 +127,7 @@ GStrv describe_caveats(const Profile *profile, const Query *query)
     if (lost_share(coverage) >= NOTABLE_LOSS)
         g_ptr_array_add(
             caveats, g_strdup("samples were lost, so CPU times may be too low; `profctl status` says why"));
-    if (coverage->resolution_ns >= 60 * NS_PER_SECOND &&
+    if (coverage->resolution_ns >= NS_PER_MINUTE &&
         (query->until_ns - query->since_ns < 10 * coverage->resolution_ns ||
          (query->step_ns > QUERY_EXACT_TIMES && query->step_ns < coverage->resolution_ns))) {
         g_autofree char *length = when_format_length(coverage->resolution_ns);
@@ -161,7 +135,7 @@ GStrv describe_caveats(const Profile *profile, const Query *query)
                         g_strdup_printf("this period is kept in windows of %s, which count whole", length));
     }
     if (is_of_cpu)
-        add_marker_caveats(caveats, profile, query);
+        add_marker_caveats(caveats, coverage, query);
     g_ptr_array_add(caveats, NULL);
     return (GStrv)g_ptr_array_free(caveats, FALSE);
 }

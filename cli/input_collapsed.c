@@ -4,6 +4,7 @@
 #include "proto/error.h"
 #include "proto/pprof.h"
 #include "proto/query.h"
+#include "proto/units.h"
 
 #include <string.h>
 

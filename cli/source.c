@@ -4,8 +4,6 @@
 #include "cli/input.h"
 #include "proto/reducer.h"
 
-#define HISTORY_WINDOW_NS (5 * NS_PER_SECOND)
-
 typedef struct {
     Source source;
     char *socket_path;

@@ -6,8 +6,6 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 /* Appends UTF-8 `text` with "?" for each character that controls a terminal or breaks or reorders a line. */
 void text_append_printable(GString *out, const char *text);
 char *text_printable(const char *text);

@@ -1,6 +1,7 @@
 #include "daemon/config.h"
 
 #include "daemon/process/labels.h"
+#include "daemon/store/store.h"
 #include "proto/error.h"
 #include "proto/message.h"
 #include "proto/units.h"
@@ -15,9 +16,7 @@
 #define DEFAULT_RETENTION_NS (7 * 24 * 3600 * NS_PER_SECOND)
 #define DEFAULT_STORE_BYTES (1 << 30)
 #define MIN_RETENTION_NS (60 * NS_PER_SECOND)
-#define MIN_STORE_BYTES (1 << 20)
 #define MAX_SOCKET_PATH (sizeof((struct sockaddr_un *)0)->sun_path - 1)
-#define BYTE_ORDER_MARK "\ufeff"
 #define NO_BREAK_SPACE "\u00a0"
 
 static const char *const policy_names[] = {"all", "interpreters", "none"};
@@ -46,13 +45,23 @@ static bool set_state_dir(Config *config, const char *value, GError **error G_GN
     return set_path(&config->state_dir, value);
 }
 
-static bool set_hz(Config *config, const char *value, GError **error)
+static bool set_rate(unsigned *rate, const char *value, GError **error)
 {
     guint64 hz = 0;
-    if (!g_ascii_string_to_unsigned(value, 10, 1, CONFIG_MAX_HZ, &hz, NULL))
-        return error_set(error, "\"%s\" is not a whole number from 1 to %d", value, CONFIG_MAX_HZ);
-    config->hz = hz;
+    if (!g_ascii_string_to_unsigned(value, 10, 1, SAMPLING_MAX_HZ, &hz, NULL))
+        return error_set(error, "\"%s\" is not a whole number from 1 to %d", value, SAMPLING_MAX_HZ);
+    *rate = hz;
     return true;
+}
+
+static bool set_hz(Config *config, const char *value, GError **error)
+{
+    return set_rate(&config->hz, value, error);
+}
+
+static bool set_buffer_hz(Config *config, const char *value, GError **error)
+{
+    return set_rate(&config->buffer_hz, value, error);
 }
 
 static bool set_policy(Config *config, const char *value, GError **error)
@@ -108,7 +117,8 @@ static bool set_retention(Config *config, const char *value, GError **error)
 static bool set_store_size(Config *config, const char *value, GError **error)
 {
     return units_parse_size(value, &config->max_store_bytes, error) &&
-           (config->max_store_bytes >= MIN_STORE_BYTES || error_set(error, "%s is less than 1M", value));
+           (config->max_store_bytes >= (int64_t)STORE_MIN_BYTES ||
+            error_set(error, "%s is less than 1M", value));
 }
 
 /* Takes the blanks and one pair of quotes off `text`, in place. */
@@ -139,17 +149,11 @@ static bool add_label(Config *config, const char *value, GError **error)
     return true;
 }
 
-typedef struct {
-    const char *name;
-    bool (*set)(Config *config, const char *value, GError **error);
-    const char *argument; /* NULL for a switch */
-    const char *help;     /* NULL hides the option */
-} Key;
-
-static const Key keys[] = {
+const ConfigKey config_keys[] = {
     {"socket", set_socket, "PATH", "Listen here (" DEFAULT_SOCKET ")"},
     {"state-dir", set_state_dir, "DIR", "Keep history here (" DEFAULT_STATE_DIR ")"},
     {"hz", set_hz, "N", "Samples a second on each busy CPU (" G_STRINGIFY(DEFAULT_HZ) ")"},
+    {"buffer-hz", set_buffer_hz, "N", "Make room for the samples of this rate, if it is above hz (1)"},
     {"register", set_policy, "WHO", "Collect the stacks of all, interpreters or none (all)"},
     {"introspect", set_introspect, NULL, NULL},
     {"no-introspect", set_no_introspect, NULL, "Name JIT code from perf maps and jitdumps alone"},
@@ -158,13 +162,14 @@ static const Key keys[] = {
     {"retention", set_retention, "TIME", "Keep history for this long (7d)"},
     {"max-store-size", set_store_size, "SIZE", "Keep history within this size (1G)"},
     {"label", add_label, "KEY=VALUE", "Put this label on every sample; may be repeated"},
+    {0},
 };
 
 static bool fail_on_unknown_key(const char *name, GError **error)
 {
     g_autoptr(GString) known = g_string_new(NULL);
-    for (size_t i = 0; i < G_N_ELEMENTS(keys); i++)
-        g_string_append_printf(known, "%s%s", i ? ", " : "", keys[i].name);
+    for (const ConfigKey *key = config_keys; key->name; key++)
+        g_string_append_printf(known, "%s%s", known->len ? ", " : "", key->name);
     return error_set(error, "%.60s: no such key; write KEY = VALUE with one of %s", name, known->str);
 }
 
@@ -172,7 +177,7 @@ static bool fail_on_unknown_key(const char *name, GError **error)
 static bool set(Config *config, const char *name, const char *value, GError **error)
 {
     g_autofree char *plain = g_strdelimit(g_ascii_strdown(name, -1), "_", '-');
-    for (const Key *key = keys; key < keys + G_N_ELEMENTS(keys); key++) {
+    for (const ConfigKey *key = config_keys; key->name; key++) {
         if (strcmp(key->name, plain) != 0)
             continue;
         if (!value && !key->argument)
@@ -266,10 +271,10 @@ static bool apply_folder(Config *config, const char *file, GError **error)
     return true;
 }
 
-static bool apply_arguments(Config *config, const Arguments *arguments, GError **error)
+static bool apply_options(Config *config, const GPtrArray *options, GError **error)
 {
-    for (guint i = 0; i < arguments->settings->len; i++) {
-        g_auto(GStrv) parts = g_strsplit(arguments->settings->pdata[i], "=", 2);
+    for (guint i = 0; i < options->len; i++) {
+        g_auto(GStrv) parts = g_strsplit(options->pdata[i], "=", 2);
         g_autoptr(GError) cause = NULL;
         if (!set(config, parts[0], parts[1], &cause))
             return error_set_usage(error, "--%s", cause->message);
@@ -284,6 +289,7 @@ Config *config_new(void)
         .socket = g_strdup(DEFAULT_SOCKET),
         .state_dir = g_strdup(DEFAULT_STATE_DIR),
         .hz = DEFAULT_HZ,
+        .buffer_hz = 1,
         .policy = REGISTER_ALL,
         .introspect = true,
         .probes = true,
@@ -294,14 +300,14 @@ Config *config_new(void)
     return config;
 }
 
-Config *config_load(const Arguments *arguments, GError **error)
+Config *config_load(const char *named_file, const GPtrArray *options, GError **error)
 {
     g_autoptr(Config) config = config_new();
-    const char *file = arguments->file ? arguments->file : CONFIG_DEFAULT_FILE;
+    const char *file = named_file ?: CONFIG_DEFAULT_FILE;
     const char *socket = g_getenv(SOCKET_VARIABLE);
-    bool loaded = apply_file(config, file, !arguments->file, error) && apply_folder(config, file, error) &&
+    bool loaded = apply_file(config, file, !named_file, error) && apply_folder(config, file, error) &&
                   (!socket || !*socket || set_socket(config, socket, error)) &&
-                  apply_arguments(config, arguments, error);
+                  apply_options(config, options, error);
     return loaded ? g_steal_pointer(&config) : NULL;
 }
 
@@ -319,77 +325,13 @@ char *config_to_text(const Config *config)
 {
     GString *text = g_string_new(NULL);
     g_string_printf(text,
-                    "socket = \"%s\"\nstate-dir = \"%s\"\nhz = %u\nregister = %s\nintrospect = %s\n"
-                    "probes = %s\nretention = %.10gh\nmax-store-size = %.10gM\n",
-                    config->socket, config->state_dir, config->hz, register_policy_name(config->policy),
-                    config->introspect ? "yes" : "no", config->probes ? "yes" : "no",
-                    (double)config->retention_ns / NS_PER_SECOND / 3600,
+                    "socket = \"%s\"\nstate-dir = \"%s\"\nhz = %u\nbuffer-hz = %u\nregister = %s\n"
+                    "introspect = %s\nprobes = %s\nretention = %.10gh\nmax-store-size = %.10gM\n",
+                    config->socket, config->state_dir, config->hz, config->buffer_hz,
+                    register_policy_name(config->policy), config->introspect ? "yes" : "no",
+                    config->probes ? "yes" : "no", (double)config->retention_ns / NS_PER_SECOND / 3600,
                     (double)config->max_store_bytes / (1 << 20));
     for (guint i = 0; i < config->labels->len; i++)
         g_string_append_printf(text, "label = \"%s\"\n", (const char *)config->labels->pdata[i]);
     return g_string_free(text, FALSE);
-}
-
-static gboolean keep_setting(const char *option, const char *value, gpointer data,
-                             GError **error G_GNUC_UNUSED)
-{
-    Arguments *arguments = data;
-    g_ptr_array_add(arguments->settings, g_strjoin("=", option + strlen("--"), value, NULL));
-    return TRUE;
-}
-
-static GOptionGroup *option_group_new(Arguments *arguments)
-{
-    GOptionGroup *group = g_option_group_new("profd", "", "", arguments, NULL);
-    const GOptionEntry own[] = {
-        {"config", 0, 0, G_OPTION_ARG_FILENAME, &arguments->file,
-         "Read this file and FILE.d/*.conf (" CONFIG_DEFAULT_FILE ")", "FILE"},
-        {"check-config", 0, 0, G_OPTION_ARG_NONE, &arguments->check_only,
-         "Check the settings, print them and exit", NULL},
-        {"version", 0, 0, G_OPTION_ARG_NONE, &arguments->version, "Print the version and exit", NULL},
-        {0},
-    };
-    g_option_group_add_entries(group, own);
-    for (const Key *key = keys; key < keys + G_N_ELEMENTS(keys); key++) {
-        /* As file names, values reach the callback untouched by the locale. */
-        int flags = key->argument ? G_OPTION_FLAG_FILENAME : G_OPTION_FLAG_NO_ARG;
-        const GOptionEntry entry[] = {
-            {key->name, 0, flags | (key->help ? 0 : G_OPTION_FLAG_HIDDEN), G_OPTION_ARG_CALLBACK,
-             keep_setting, key->help, key->argument},
-            {0},
-        };
-        g_option_group_add_entries(group, entry);
-    }
-    return group;
-}
-
-Arguments *config_parse_arguments(char **argv, GError **error)
-{
-    g_autoptr(Arguments) arguments = g_new0(Arguments, 1);
-    arguments->settings = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GOptionContext) context = g_option_context_new(NULL);
-    g_option_context_set_summary(context, "Samples the stacks of this machine's programs, all the time, and "
-                                          "keeps their history.\nAsk it with profctl.");
-    g_option_context_set_description(context, "Each setting is a key of the configuration file too: see "
-                                              "profd.conf(5).\n");
-    g_option_context_set_main_group(context, option_group_new(arguments));
-
-    g_auto(GStrv) words = g_strdupv(argv);
-    g_autoptr(GError) cause = NULL;
-    if (!g_option_context_parse_strv(context, &words, &cause))
-        error_set_usage(error, "%s; see profd --help", cause->message);
-    else if (g_strv_length(words) > 1)
-        error_set_usage(error, "unexpected argument \"%s\"; questions go to profctl", words[1]);
-    else
-        return g_steal_pointer(&arguments);
-    return NULL;
-}
-
-void arguments_free(Arguments *arguments)
-{
-    if (!arguments)
-        return;
-    g_free(arguments->file);
-    g_ptr_array_unref(arguments->settings);
-    g_free(arguments);
 }

@@ -7,7 +7,6 @@
 #include <stdint.h>
 
 #define CONFIG_DEFAULT_FILE "/etc/profd.conf"
-#define CONFIG_MAX_HZ 20000
 #define CONFIG_MAX_FILE_SIZE (1 << 20)
 
 typedef enum {
@@ -20,6 +19,7 @@ typedef struct {
     char *socket;
     char *state_dir;
     unsigned hz;
+    unsigned buffer_hz;
     RegisterPolicy policy;
     bool introspect;
     bool probes;
@@ -28,22 +28,20 @@ typedef struct {
     GPtrArray *labels; /* "key=value" */
 } Config;
 
-/* What the command line said. A reload applies it again. */
+/* A key of the file, and an option of the command line. */
 typedef struct {
-    char *file;          /* NULL for the default, which may be missing */
-    GPtrArray *settings; /* "key=value" */
-    gboolean check_only;
-    gboolean version;
-} Arguments;
+    const char *name;
+    bool (*set)(Config *config, const char *value, GError **error);
+    const char *argument; /* NULL for a switch */
+    const char *help;     /* NULL hides the option */
+} ConfigKey;
 
-/* Exits after --help. Errors are usage errors. */
-Arguments *config_parse_arguments(char **argv, GError **error);
-void arguments_free(Arguments *arguments);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Arguments, arguments_free)
+extern const ConfigKey config_keys[]; /* ends in one without a name */
 
 /* The defaults. */
 Config *config_new(void);
-Config *config_load(const Arguments *arguments, GError **error);
+/* Without `named_file` it reads the default, which may be missing. `options` are "key=value" strings. */
+Config *config_load(const char *named_file, const GPtrArray *options, GError **error);
 void config_free(Config *config);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Config, config_free)
 

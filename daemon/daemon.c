@@ -42,6 +42,7 @@ static ProfilerSettings profiler_settings(State *state, const Config *config)
 {
     return (ProfilerSettings){
         .hz = config->hz,
+        .buffer_hz = MAX(config->buffer_hz, config->hz),
         .introspect = config->introspect,
         .probes = config->probes,
         .labels = (const char *const *)config->labels->pdata,
@@ -134,7 +135,7 @@ static void keep_path(const char *key, char **wanted, const char *running)
 static bool reload(Daemon *daemon, GError **error)
 {
     State *state = &daemon->state;
-    g_autoptr(Config) config = config_load(daemon->arguments, error);
+    g_autoptr(Config) config = config_load(daemon->arguments->file, daemon->arguments->settings, error);
     if (!config)
         return false;
     state_flush(state);
@@ -143,6 +144,9 @@ static bool reload(Daemon *daemon, GError **error)
         return false;
     keep_path("socket", &config->socket, state->config->socket);
     keep_path("state-dir", &config->state_dir, state->config->state_dir);
+    if (config->buffer_hz != state->config->buffer_hz)
+        g_warning("buffer-hz stays %u until profd is restarted", state->config->buffer_hz);
+    config->buffer_hz = state->config->buffer_hz;
     config_free(state->config);
     state->config = g_steal_pointer(&config);
     configure_store(state);

@@ -1,6 +1,7 @@
 /* Owns the event loop and every part of the daemon, and speaks to the service manager. */
 #pragma once
 
+#include "daemon/arguments.h"
 #include "daemon/config.h"
 
 typedef struct Daemon Daemon;

@@ -10,7 +10,6 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-#define EXIT_USAGE 2
 #define OWN_MAPPING_BYTES (256 << 10)
 
 #define NICENESS (-10)
@@ -35,12 +34,12 @@ static void prepare_process(void)
 
 static bool run(char **argv, GError **error)
 {
-    g_autoptr(Arguments) arguments = config_parse_arguments(argv, error);
+    g_autoptr(Arguments) arguments = daemon_arguments_parse(argv, error);
     if (!arguments)
         return false;
     if (arguments->version)
         return puts("profd " PROFD_VERSION) >= 0 || error_set_errno(error, "cannot print");
-    g_autoptr(Config) config = config_load(arguments, error);
+    g_autoptr(Config) config = config_load(arguments->file, arguments->settings, error);
     if (!config)
         return false;
     if (arguments->check_only) {

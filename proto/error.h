@@ -5,6 +5,8 @@
 #include <stdbool.h>
 
 #define PROFD_ERROR profd_error_quark()
+/* The exit status for PROFD_ERROR_USAGE. */
+#define EXIT_USAGE 2
 
 typedef enum {
     PROFD_ERROR_FAILED,

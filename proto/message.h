@@ -13,6 +13,9 @@
 #define DEFAULT_SOCKET "/run/profd/profd.sock"
 #define SOCKET_VARIABLE "PROFD_SOCKET"
 
+/* Of the daemon's own sampling, and of a recording. */
+#define SAMPLING_MAX_HZ 20000
+
 #define MESSAGE_HEADER_SIZE 16
 #define MESSAGE_MAX_REQUEST ((size_t)64 << 10)
 #define MESSAGE_MAX_REPLY ((size_t)1 << 30)
@@ -58,8 +61,8 @@ typedef enum {
     /* -> {"problem"?, "sites": [{"name", "file"?, "line", "site", "created", "found", "state",
      *     "decisions": [{"from", "to", "times", "created", "found"}]}]} */
     MESSAGE_SITES_STOP,
-    /* {"url", "sent_ns", "problem"?, "finished": bool}: how a forwarder fares. The status then has
-     * "pushes": [{"url", "lag_seconds", "problem"?}]. */
+    /* {"url", "sent_ns", "problem"?, "finished": bool}: how a forwarder fares, and whether it is exiting.
+     * The status then has "pushes": [{"url", "lag_seconds", "problem"?}]. */
     MESSAGE_PUSH_REPORT,
     MESSAGE_TYPE_COUNT,
 } MessageType;

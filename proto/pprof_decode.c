@@ -216,6 +216,8 @@ static void read_coverage(Decoder *decoder)
     coverage->taken = message->taken;
     coverage->selected = read_amount(decoder, message->selected);
     coverage->focused = read_amount(decoder, message->focused);
+    for (size_t i = 0; i < MIN(message->n_marked, MARKER_COUNT); i++)
+        coverage->marked[i] = read_amount(decoder, message->marked[i]);
     for (size_t i = 0; i + 1 < message->n_gaps; i += 2)
         profile_add_gap(decoder->profile, read_time(decoder, message->gaps[i]),
                         read_time(decoder, message->gaps[i + 1]));

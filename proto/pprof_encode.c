@@ -222,6 +222,11 @@ static void append_coverage(Encoder *encoder)
     for (guint i = 0; i < coverage->notes->len; i++)
         notes[i] = string_index(encoder, coverage->notes->pdata[i]);
     Pprof__Amount selected = make_amount(coverage->selected), focused = make_amount(coverage->focused);
+    Pprof__Amount amounts[MARKER_COUNT], *marked[MARKER_COUNT];
+    for (Marker marker = 0; marker < MARKER_COUNT; marker++) {
+        amounts[marker] = make_amount(coverage->marked[marker]);
+        marked[marker] = &amounts[marker];
+    }
     Pprof__Coverage message = PPROF__COVERAGE__INIT;
     message.grouped = encoder->profile->grouped;
     message.step_ns = encoder->profile->step_ns;
@@ -233,6 +238,8 @@ static void append_coverage(Encoder *encoder)
     message.taken = coverage->taken;
     message.selected = &selected;
     message.focused = &focused;
+    message.n_marked = MARKER_COUNT;
+    message.marked = marked;
     message.n_gaps = 2 * coverage->gaps->len;
     message.gaps = (void *)coverage->gaps->data;
     message.n_notes = coverage->notes->len;

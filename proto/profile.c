@@ -19,6 +19,17 @@ static gboolean equal_labels(gconstpointer a, gconstpointer b)
     return g_strv_equal(a, b);
 }
 
+const char *marker_name(Marker marker)
+{
+    static const char *const names[MARKER_COUNT] = {
+        [MARKER_UNREGISTERED] = FRAME_NAME_UNREGISTERED,
+        [MARKER_UNKNOWN] = FRAME_NAME_UNKNOWN,
+        [MARKER_TRUNCATED] = FRAME_NAME_TRUNCATED,
+        [MARKER_PRUNED] = FRAME_NAME_PRUNED,
+    };
+    return names[marker];
+}
+
 Profile *profile_new(void)
 {
     Profile *profile = g_new0(Profile, 1);

@@ -9,12 +9,16 @@
 #include <glib.h>
 #include <stdbool.h>
 
+#define NS_PER_MS INT64_C(1000000)
 #define NS_PER_SECOND INT64_C(1000000000)
 #define NS_PER_MINUTE (60 * NS_PER_SECOND)
 #define NS_PER_HOUR (60 * NS_PER_MINUTE)
 #define NS_PER_DAY (24 * NS_PER_HOUR)
 /* Times and lengths of time stay below this (the year 2116), so that two of them can be added. */
 #define TIME_MAX_NS ((INT64_C(1) << 62) - 1)
+
+/* The finest window of a daemon's history. */
+#define HISTORY_WINDOW_NS (5 * NS_PER_SECOND)
 
 /* For sorting: -1, 0 or 1. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
@@ -66,6 +70,17 @@ typedef struct {
     int64_t until_ns;
 } Period;
 
+/* Frames that say that something is missing from a stack. */
+typedef enum {
+    MARKER_UNREGISTERED,
+    MARKER_UNKNOWN,
+    MARKER_TRUNCATED,
+    MARKER_PRUNED,
+    MARKER_COUNT,
+} Marker;
+
+const char *marker_name(Marker marker);
+
 #define NOTE_ESTIMATES "events came too fast to record each one, so the figures are estimates"
 
 /* What an answer really covers. 0 means unknown. */
@@ -76,10 +91,12 @@ typedef struct {
     uint32_t hz;
     uint32_t cpus;
     uint32_t hosts;
-    uint64_t lost;    /* samples that never arrived, of any process */
-    uint64_t taken;   /* and those that did */
-    Amount selected;  /* CPU samples that pass the selectors, before focus and limit; the reducer sets it */
-    Amount focused;   /* those of them that pass the focus too */
+    uint64_t lost;   /* samples that never arrived, of any process */
+    uint64_t taken;  /* and those that did */
+    Amount selected; /* CPU samples that pass the selectors, before focus and limit; the reducer sets it */
+    Amount focused;  /* those of them that pass the focus too */
+    /* And those of them that hold each marker, whether or not its row is within the limit. */
+    Amount marked[MARKER_COUNT];
     GArray *gaps;     /* Period: when nothing was sampled; sorted */
     GPtrArray *notes; /* owned sentences that the reader must see, such as "figures are estimates" */
 } Coverage;
@@ -170,6 +187,11 @@ static inline void amount_add(Amount *sum, Amount more)
 {
     sum->count += more.count;
     sum->weight_ns += more.weight_ns;
+}
+
+static inline double time_in_ms(int64_t time_ns)
+{
+    return (double)time_ns / NS_PER_MS;
 }
 
 static inline double amount_seconds(Amount amount)

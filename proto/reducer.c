@@ -8,6 +8,8 @@
 /* When reducer_compact() acts. Folding a table loses nothing; pruning stacks does, so it waits for longer. */
 #define WORK_BYTES ((size_t)8 << 20)
 #define EXPORT_BYTES ((size_t)160 << 20)
+/* Where steps or processes multiply the entries, stacks are pruned further, down to this many nodes. */
+#define FEWEST_NODES 1000
 
 struct Reducer {
     const Query *query;
@@ -17,6 +19,7 @@ struct Reducer {
     Profile *rows;    /* of a table: what has been folded out of the two above */
     size_t compact_at;
     bool pruned;
+    bool folded;               /* cold rows, to stay within REDUCER_MAX_ROWS */
     GByteArray *frame_focused; /* with a focus: is this frame the one? */
     GByteArray *stack_focused; /* and does this stack hold it? */
     Amount selected;
@@ -37,6 +40,7 @@ Reducer *reducer_new(const Query *query)
     reducer->frame_focused = g_byte_array_new();
     reducer->stack_focused = g_byte_array_new();
     reducer->rows = profile_new();
+    reducer->rows->grouped = true;
     reducer->compact_at = query->group == GROUP_STACK && !query->limit ? EXPORT_BYTES : WORK_BYTES;
     return reducer;
 }
@@ -151,6 +155,8 @@ static int64_t step_of(const Query *query, int64_t time_ns)
 {
     if (!query->step_ns)
         return 0;
+    if (query->step_ns == QUERY_EXACT_TIMES)
+        return time_ns;
     int64_t offset = MAX(time_ns - query->since_ns, 0);
     return query->since_ns + offset - offset % query->step_ns;
 }
@@ -222,25 +228,66 @@ static void fold_into_rows(Reducer *reducer)
 
 static size_t work_bytes(const Reducer *reducer)
 {
-    return reducer->work->stacks.count * 2 * sizeof(StackNode) + reducer->work->entries.count * sizeof(Entry);
+    size_t entries = (size_t)reducer->work->entries.count + reducer->rollups->entries.count;
+    return reducer->work->stacks.count * 2 * sizeof(StackNode) + entries * sizeof(Entry);
+}
+
+static void compact_stacks(Reducer *reducer)
+{
+    uint32_t nodes = reducer->work->stacks.count;
+    uint32_t limit = MAX(nodes / 4, MIN(2 * (uint64_t)reducer->query->limit, UINT32_MAX));
+    reducer->work = shrink_prune(reducer->work, MAX(limit, 1));
+    reducer->pruned |= reducer->work->stacks.count < nodes && !reducer->query->limit;
+    limit = MIN(limit, reducer->work->stacks.count);
+    while (work_bytes(reducer) * 3 / 2 > EXPORT_BYTES && (limit /= 2) >= FEWEST_NODES) {
+        reducer->work = shrink_prune(reducer->work, limit);
+        reducer->pruned = true;
+    }
+    reducer->compact_at = MAX(reducer->compact_at, work_bytes(reducer) * 3 / 2);
+}
+
+static void compact_table(Reducer *reducer)
+{
+    fold_into_rows(reducer);
+    if (reducer->rows->entries.count <= REDUCER_MAX_ROWS)
+        return;
+    reducer->rows = shrink_fold(reducer->rows, reducer->query, REDUCER_MAX_ROWS / 2);
+    reducer->folded = true;
 }
 
 bool reducer_compact(Reducer *reducer)
 {
     if (work_bytes(reducer) < reducer->compact_at)
         return false;
-    uint32_t nodes = reducer->work->stacks.count;
-    if (reducer->query->group == GROUP_STACK) {
-        uint32_t limit = MAX(nodes / 4, MIN(2 * (uint64_t)reducer->query->limit, UINT32_MAX));
-        reducer->work = shrink_prune(reducer->work, MAX(limit, 1));
-        reducer->pruned |= reducer->work->stacks.count < nodes && !reducer->query->limit;
-        reducer->compact_at = MAX(reducer->compact_at, work_bytes(reducer) * 3 / 2);
-    } else {
-        fold_into_rows(reducer);
-    }
+    if (reducer->query->group == GROUP_STACK)
+        compact_stacks(reducer);
+    else
+        compact_table(reducer);
     g_byte_array_set_size(reducer->frame_focused, 0);
     g_byte_array_set_size(reducer->stack_focused, 0);
     return true;
+}
+
+static Amount sum_marked(const Profile *profile, Marker marker)
+{
+    g_autofree bool *is_marker = g_new(bool, profile->frames.count);
+    bool any = false;
+    for (FrameId frame = 0; frame < profile->frames.count; frame++)
+        any |= is_marker[frame] = g_str_equal(profile_frame(profile, frame)->name, marker_name(marker));
+    Amount sum = {0};
+    if (!any)
+        return sum;
+    g_autofree bool *holds = g_new0(bool, profile->stacks.count);
+    for (StackId node = STACK_ROOT + 1; node < profile->stacks.count; node++) {
+        const StackNode *top = profile_stack(profile, node);
+        holds[node] = holds[top->parent] || is_marker[top->frame];
+    }
+    for (uint32_t i = 0; i < profile->entries.count; i++) {
+        const Entry *entry = profile_entry(profile, i);
+        if (holds[entry->stack] && entry->type == SAMPLE_CPU)
+            amount_add(&sum, profile->grouped ? entry->total : entry->self);
+    }
+    return sum;
 }
 
 Profile *reducer_finish(Reducer *reducer)
@@ -254,6 +301,14 @@ Profile *reducer_finish(Reducer *reducer)
     answer->step_ns = query->step_ns;
     answer->coverage.selected = reducer->selected;
     answer->coverage.focused = reducer->focused;
+    for (Marker marker = 0; marker < MARKER_COUNT; marker++)
+        answer->coverage.marked[marker] = sum_marked(answer->grouped ? reducer->rows : answer, marker);
+    if (reducer->folded)
+        profile_add_note(
+            answer, query->step_ns == QUERY_EXACT_TIMES
+                        ? NOTE_MERGED_PAUSES
+                        : "there are too many rows for one answer, so the coldest count as " FRAME_NAME_OTHER
+                          "; for all of them, take a shorter period or a longer step");
     if (reducer->pruned)
         profile_add_note(answer, "there are too many stacks for one answer, so rare ones end in [pruned]; "
                                  "for all of them, take a shorter period or one service");

@@ -9,6 +9,10 @@
 
 #define FRAME_NAME_OTHER "[other]"
 #define TAGS_REJECTED UINT32_MAX
+/* Of a table, counting a row once for each step. */
+#define REDUCER_MAX_ROWS 400000
+#define NOTE_MERGED_PAUSES                                                                                   \
+    "short pauses of about the same length were merged, and have no time or process of their own"
 
 typedef struct Reducer Reducer;
 
@@ -30,10 +34,12 @@ void reducer_add(Reducer *reducer, const Entry *entry);
 void reducer_add_function(Reducer *reducer, FrameId frame, int64_t time_ns, Amount self, Amount total);
 
 /* A source with no end of stacks calls this now and then, to bound the reducer's memory. If it returns true,
- * every frame, stack and tags id is void. Tables stay exact; of stacks, the rarest end in [pruned]. */
+ * every frame, stack and tags id is void. Tables stay exact up to REDUCER_MAX_ROWS, and then their coldest
+ * rows become [other]; of stacks, the rarest end in [pruned]. Sums stay true. */
 bool reducer_compact(Reducer *reducer);
 
-/* Call once. Of the coverage, `selected` and `focused` are set; the rest is the source's to fill in. */
+/* Call once. Of the coverage, `selected`, `focused` and `marked` are set; the rest is the source's to fill
+ * in. */
 Profile *reducer_finish(Reducer *reducer);
 
 /* Runs a query over a profile of stacks, period and coverage included. */

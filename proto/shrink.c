@@ -6,6 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Merged events are within about 6% of each other's length. */
+#define LENGTH_CLASS_BITS 5
+
 static const char *module_of(const FrameInfo *frame)
 {
     if (frame->kind == FRAME_MARKER)
@@ -133,6 +136,21 @@ static int compare_by_key(const void *left, const void *right, void *context)
     return COMPARE(keys[a], keys[b]) ?: COMPARE(a, b);
 }
 
+static void copy_row(const Profile *rows, Entry row, Profile *table)
+{
+    const FrameInfo *frame = profile_leaf(rows, row.stack);
+    row.stack = frame ? profile_push(table, STACK_ROOT, profile_intern_frame(table, frame)) : STACK_ROOT;
+    row.tags = profile_intern_tags(table, profile_tags(rows, row.tags));
+    profile_add(table, &row);
+}
+
+/* The totals of functions overlap, so [other] has its own samples alone. */
+static void add_to_other(Entry row, Profile *table)
+{
+    StackId other = profile_push(table, STACK_ROOT, profile_intern_marker(table, FRAME_NAME_OTHER));
+    profile_add(table, &(Entry){other, TAGS_NONE, row.time_ns, NULL, row.type, row.self, row.self});
+}
+
 Profile *shrink_rank(const Profile *rows, const Query *query)
 {
     g_autofree uint32_t *ranks = rank_entries(rows, query->by_total);
@@ -145,19 +163,85 @@ Profile *shrink_rank(const Profile *rows, const Query *query)
     table->grouped = true;
     for (uint32_t i = 0; i < rows->entries.count; i++) {
         Entry entry = *profile_entry(rows, order[i]);
-        const FrameInfo *frame = profile_leaf(rows, entry.stack);
-        if (!query->limit || ranks[order[i]] < query->limit) {
-            entry.stack = frame ? profile_push(table, STACK_ROOT, profile_intern_frame(table, frame)) : 0;
-            entry.tags = profile_intern_tags(table, profile_tags(rows, entry.tags));
-        } else if (query->step_ns) {
-            entry.stack = profile_push(table, STACK_ROOT, profile_intern_marker(table, FRAME_NAME_OTHER));
-            entry.tags = TAGS_NONE;
-            entry.detail = NULL;
-        } else {
+        if (!query->limit || ranks[order[i]] < query->limit)
+            copy_row(rows, entry, table);
+        else if (query->step_ns)
+            add_to_other(entry, table);
+        else
             break;
-        }
-        profile_add(table, &entry);
     }
+    return table;
+}
+
+typedef struct {
+    int64_t step;
+    uint64_t heat;
+    uint32_t entry;
+    uint32_t place; /* in its step */
+} Placing;
+
+static int compare_placings(const void *left, const void *right)
+{
+    const Placing *a = left, *b = right;
+    return COMPARE(a->step, b->step) ?: COMPARE(b->heat, a->heat) ?: COMPARE(a->entry, b->entry);
+}
+
+static Placing *place_rows(const Profile *rows, bool exact_times)
+{
+    Placing *placings = g_new0(Placing, rows->entries.count + 1);
+    for (uint32_t i = 0; i < rows->entries.count; i++) {
+        const Entry *row = profile_entry(rows, i);
+        placings[i] = exact_times
+                          ? (Placing){.heat = row->self.weight_ns / MAX(row->self.count, 1), .entry = i}
+                          : (Placing){.step = row->time_ns, .heat = amount_size(row->total), .entry = i};
+    }
+    qsort(placings, rows->entries.count, sizeof *placings, compare_placings);
+    for (uint32_t i = 1; i < rows->entries.count; i++)
+        placings[i].place = placings[i].step == placings[i - 1].step ? placings[i - 1].place + 1 : 0;
+    return placings;
+}
+
+/* How many places each step can have, if all together have `limit`. */
+static uint32_t count_places(const Placing *placings, uint32_t count, uint32_t limit)
+{
+    g_autofree uint32_t *at_place = g_new0(uint32_t, count + 1);
+    for (uint32_t i = 0; i < count; i++)
+        at_place[placings[i].place]++;
+    uint32_t places = 0;
+    while (places < count && at_place[places] <= limit)
+        limit -= at_place[places++];
+    return places;
+}
+
+/* Equal for lengths that agree in their highest bits. */
+static int64_t length_class(uint64_t length_ns)
+{
+    unsigned shift = MAX(g_bit_storage(length_ns), LENGTH_CLASS_BITS) - LENGTH_CLASS_BITS;
+    return (int64_t)((uint64_t)shift << LENGTH_CLASS_BITS | length_ns >> shift);
+}
+
+Profile *shrink_fold(Profile *rows, const Query *query, uint32_t limit)
+{
+    bool exact_times = query->step_ns == QUERY_EXACT_TIMES;
+    g_autofree Placing *placings = place_rows(rows, exact_times);
+    uint32_t places = count_places(placings, rows->entries.count, limit);
+    int64_t first_ns = TIME_MAX_NS;
+    for (uint32_t i = 0; i < rows->entries.count; i++)
+        first_ns = MIN(first_ns, profile_entry(rows, i)->time_ns);
+
+    Profile *table = profile_new();
+    table->grouped = true;
+    for (const Placing *placing = placings; placing < placings + rows->entries.count; placing++) {
+        Entry row = *profile_entry(rows, placing->entry);
+        if (placing->place < places)
+            copy_row(rows, row, table);
+        else if (exact_times) /* a time of its own keeps each class apart */
+            profile_add(table, &(Entry){STACK_ROOT, TAGS_NONE, first_ns + length_class(placing->heat),
+                                        row.detail, row.type, row.self, row.total});
+        else
+            add_to_other(row, table);
+    }
+    profile_free(rows);
     return table;
 }
 

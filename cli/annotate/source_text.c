@@ -1,6 +1,7 @@
 #include "cli/annotate/source_text.h"
 
 #include "cli/text.h"
+#include "proto/units.h"
 
 #include <string.h>
 

@@ -2,6 +2,7 @@
 
 #include "cli/text.h"
 #include "proto/error.h"
+#include "proto/units.h"
 
 #include <stdio.h>
 #include <string.h>

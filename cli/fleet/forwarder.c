@@ -13,6 +13,9 @@
 #define MAX_DELAY_NS (50 * NS_PER_SECOND)
 #define FIRST_BACKOFF_NS (NS_PER_SECOND / 2)
 #define MAX_BACKOFF_NS (60 * NS_PER_SECOND)
+#define MAX_DOUBLINGS 16
+/* A wait is cut at random to between this share of it and the whole. */
+#define LEAST_OF_BACKOFF 0.6
 #define MAX_RETRY_AFTER_SECONDS 240
 #define TRIES_ONCE 5
 #define TRIES_UNTIL_UNWELL 3
@@ -183,10 +186,10 @@ static bool back_off(Forwarder *forwarder, const GError *failure)
                 (forwarder->settings->once && (failures >= TRIES_ONCE || failure->domain != HTTP_ERROR));
     if (last)
         return false;
-    int64_t longest_ns = MIN(FIRST_BACKOFF_NS << MIN(failures - 1, 16), MAX_BACKOFF_NS);
+    int64_t longest_ns = MIN(FIRST_BACKOFF_NS << MIN(failures - 1, MAX_DOUBLINGS), MAX_BACKOFF_NS);
     int64_t asked_ns =
         CLAMP(http_retry_after_seconds(forwarder->http), 0, MAX_RETRY_AFTER_SECONDS) * NS_PER_SECOND;
-    int64_t wait_ns = asked_ns + (int64_t)(g_random_double_range(0.6, 1) * (double)longest_ns);
+    int64_t wait_ns = asked_ns + (int64_t)(g_random_double_range(LEAST_OF_BACKOFF, 1) * (double)longest_ns);
     text_report("profctl: %s; trying again in %.1f s", failure->message, (double)wait_ns / NS_PER_SECOND);
     tell_daemon(forwarder, failures >= TRIES_UNTIL_UNWELL ? failure : NULL, false);
     rest(forwarder, wait_ns);
@@ -236,7 +239,7 @@ bool forwarder_run(Http *http, const ForwarderSettings *settings, ForwarderTally
     forwarder.backend = backend;
     g_autoptr(GError) failure = NULL;
     bool done = forward(&forwarder, &failure);
-    tell_daemon(&forwarder, failure, done);
+    tell_daemon(&forwarder, failure, true);
     g_free(forwarder.loss);
     tally->sent_ns = position(&forwarder);
     if (!done)

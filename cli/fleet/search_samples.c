@@ -266,8 +266,7 @@ static char *choose_pauses(Search *search, const char *from, GError **error)
         if (longer && longer + count > PAUSES_APART && longer != UINT32_MAX) {
             clickhouse_append_literal(g_string_append(sql, " AND (detail != "), detail);
             g_string_append_printf(sql, " OR " PAUSE_CLASS " > %" PRIu64 ")", class);
-            profile_add_note(search->summary, "short pauses of about the same length were merged, and have "
-                                              "no time or process of their own");
+            profile_add_note(search->summary, NOTE_MERGED_PAUSES);
             longer = UINT32_MAX; /* this kind is settled */
         }
         longer += longer != UINT32_MAX ? count : 0;

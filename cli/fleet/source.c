@@ -38,6 +38,7 @@ static Profile *finish(Search *search)
     Coverage own = answer->coverage, *summary = &search->summary->coverage;
     answer->coverage = *summary;
     answer->coverage.focused = search->query->focus ? own.focused : summary->selected;
+    memcpy(answer->coverage.marked, own.marked, sizeof own.marked);
     *summary = own;
     for (guint i = 0; i < own.notes->len; i++)
         profile_add_note(answer, own.notes->pdata[i]);

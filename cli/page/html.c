@@ -7,7 +7,6 @@
 #include "proto/sample_type.h"
 
 #define NS_PER_US 1000
-#define NS_PER_MS 1e6
 #define MS_PER_SECOND 1000
 #define STEPS 240
 /* A source may answer with more steps than were asked for; past this many, the page has no time strip. */
@@ -64,11 +63,11 @@ static json_t *clock_json(const Clock *clock, const Coverage *coverage)
     }
     for (guint i = 0; i < coverage->gaps->len; i++) {
         Period gap = g_array_index(coverage->gaps, Period, i);
-        json_array_append_new(gaps, json_pack("[ff]", gap.since_ns / NS_PER_MS, gap.until_ns / NS_PER_MS));
+        json_array_append_new(gaps, json_pack("[ff]", time_in_ms(gap.since_ns), time_in_ms(gap.until_ns)));
     }
-    return json_pack("{sf sf sf sf so so}", "origin", clock->origin_ns / NS_PER_MS, "step",
-                     clock->step_ns / NS_PER_MS, "since", coverage->since_ns / NS_PER_MS, "until",
-                     coverage->until_ns / NS_PER_MS, "offsets", offsets, "gaps", gaps);
+    return json_pack("{sf sf sf sf so so}", "origin", time_in_ms(clock->origin_ns), "step",
+                     time_in_ms(clock->step_ns), "since", time_in_ms(coverage->since_ns), "until",
+                     time_in_ms(coverage->until_ns), "offsets", offsets, "gaps", gaps);
 }
 
 /* Whole, so that the page's sums are exact; at least 1, so that nothing vanishes. */

@@ -46,7 +46,8 @@ static void detach(gpointer unused G_GNUC_UNUSED)
     prctl(PR_SET_PDEATHSIG, SIGTERM);
 }
 
-static bool spawn(PrivateDaemon *daemon, bool introspect, GError **error)
+/* It reads the operator's configuration, so what is switched off there stays off. */
+static bool spawn(PrivateDaemon *daemon, unsigned hz, bool introspect, GError **error)
 {
     g_autofree char *profd = find_profd(error);
     if (!profd)
@@ -55,17 +56,15 @@ static bool spawn(PrivateDaemon *daemon, bool introspect, GError **error)
     if (log < 0)
         return error_set_errno(error, "cannot write %s", daemon->log);
     g_autofree char *state = g_build_filename(daemon->folder, "state", NULL);
+    g_autofree char *socket_option = g_strconcat("--socket=", daemon->socket, NULL);
+    g_autofree char *state_option = g_strconcat("--state-dir=", state, NULL);
+    g_autofree char *buffer_option = g_strdup_printf("--buffer-hz=%u", hz);
     char *argv[] = {profd,
-                    "--config",
-                    "/dev/null",
-                    "--socket",
-                    daemon->socket,
-                    "--state-dir",
-                    state,
-                    "--register",
-                    "none",
-                    "--hz",
-                    "1",
+                    socket_option,
+                    state_option,
+                    buffer_option,
+                    "--register=none",
+                    "--hz=1",
                     introspect ? NULL : "--no-introspect",
                     NULL};
     g_auto(GStrv) environment = g_get_environ();
@@ -80,7 +79,7 @@ static bool spawn(PrivateDaemon *daemon, bool introspect, GError **error)
     return started;
 }
 
-PrivateDaemon *private_daemon_start(bool introspect, GError **error)
+PrivateDaemon *private_daemon_start(unsigned hz, bool introspect, GError **error)
 {
     const char *root = strlen(g_get_tmp_dir()) <= MAX_TEMPORARY_ROOT ? g_get_tmp_dir() : P_tmpdir;
     g_autofree char *folder = g_build_filename(root, "profctl-XXXXXX", NULL);
@@ -92,7 +91,7 @@ PrivateDaemon *private_daemon_start(bool introspect, GError **error)
     daemon->socket = g_build_filename(folder, "profd.sock", NULL);
     daemon->log = g_build_filename(folder, "log", NULL);
     daemon->folder = g_steal_pointer(&folder);
-    if (spawn(daemon, introspect, error))
+    if (spawn(daemon, hz, introspect, error))
         return daemon;
     g_prefix_error(error, "no profd is running, and a private one could not start: ");
     private_daemon_free(daemon);

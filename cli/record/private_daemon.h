@@ -5,7 +5,8 @@
 
 typedef struct PrivateDaemon PrivateDaemon;
 
-PrivateDaemon *private_daemon_start(bool introspect, GError **error);
+/* `hz` is the recording's rate. */
+PrivateDaemon *private_daemon_start(unsigned hz, bool introspect, GError **error);
 /* Waits until it answers. If it gives up instead, the error holds its last words. */
 Client *private_daemon_connect(PrivateDaemon *daemon, GError **error);
 /* Stops it and removes its files. */

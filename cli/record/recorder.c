@@ -12,7 +12,6 @@
 #include <unistd.h>
 
 #define REFRESH_MS 250
-#define NS_PER_MS 1000000
 
 struct Recorder {
     RecorderSettings settings;
@@ -79,7 +78,7 @@ static bool connect_daemon(Recorder *recorder, GError **error)
         return recorder->client;
     g_clear_error(error);
     G_GNUC_UNUSED g_autoptr(Progress) progress = progress_start("starting a private profd");
-    recorder->daemon = private_daemon_start(recorder->settings.introspect, error);
+    recorder->daemon = private_daemon_start(recorder->settings.hz, recorder->settings.introspect, error);
     return recorder->daemon && (recorder->client = private_daemon_connect(recorder->daemon, error));
 }
 

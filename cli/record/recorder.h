@@ -5,7 +5,6 @@
 #include "cli/record/private_daemon.h"
 
 #define RECORD_DEFAULT_HZ 997
-#define RECORD_MAX_HZ 100000 /* the kernel's; the daemon may allow less */
 
 typedef struct {
     const char *socket_path;

@@ -45,7 +45,7 @@ static bool read_settings(const Arguments *arguments, Settings *settings, GError
     if (page && format_choose(NULL, page, NULL, NULL) != &format_html)
         return error_set_usage(error, "annotate writes a page, so name a file that ends in .html, not \"%s\"",
                                page);
-    return argument_number(arguments, OPT_HZ, 1, RECORD_MAX_HZ, &settings->watch.hz, error) &&
+    return argument_number(arguments, OPT_HZ, 1, SAMPLING_MAX_HZ, &settings->watch.hz, error) &&
            argument_duration(arguments, OPT_WATCH, &settings->watch.duration_ns, error) &&
            (!page || output_check(page, &format_annotation, error));
 }

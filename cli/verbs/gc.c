@@ -15,7 +15,6 @@
 
 #define DEFAULT_TRIGGERS 10
 #define DEFAULT_EVENTS 50
-#define NS_PER_MS 1000000
 
 /* What is shown: the sums by kind, then either the triggers or single pauses. */
 typedef struct {
@@ -36,11 +35,6 @@ static void answer_clear(Answer *answer)
     g_clear_pointer(&answer->events, g_ptr_array_unref);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Answer, answer_clear)
-
-static double milliseconds(uint64_t length_ns)
-{
-    return (double)length_ns / NS_PER_MS;
-}
 
 static int compare_triggers(gconstpointer left, gconstpointer right)
 {
@@ -88,7 +82,7 @@ static bool ask(Answer *answer, const Selection *selection, const Arguments *arg
 static json_t *with_amount(json_t *row, Amount amount)
 {
     json_object_update_new(row, json_pack("{sI sf}", "count", (json_int_t)amount.count, "total_ms",
-                                          milliseconds(amount.weight_ns)));
+                                          time_in_ms(amount.weight_ns)));
     return row;
 }
 
@@ -96,8 +90,8 @@ static json_t *event_json(const Profile *pauses, const Entry *pause)
 {
     const Tags *tags = profile_tags(pauses, pause->tags);
     return json_pack("{so ss? sf sI si ss?}", "time", answer_time_json(pause->time_ns), "kind", pause->detail,
-                     "ms", milliseconds(pause_length_ns(pause)), "count", (json_int_t)pause->self.count,
-                     "pid", tags->pid, "comm", tags->comm);
+                     "ms", time_in_ms(pause_length_ns(pause)), "count", (json_int_t)pause->self.count, "pid",
+                     tags->pid, "comm", tags->comm);
 }
 
 static void print_json(const Answer *answer)
@@ -105,8 +99,8 @@ static void print_json(const Answer *answer)
     json_t *json = events_json(answer->pauses, &answer->query), *rows = json_array(), *list = json_array();
     for (guint i = 0; i < answer->kinds->len; i++) {
         const PauseKind *kind = &g_array_index(answer->kinds, PauseKind, i);
-        json_t *row = json_pack("{ss sf sf}", "kind", kind->kind, "p99_ms", milliseconds(kind->p99_ns),
-                                "max_ms", milliseconds(kind->max_ns));
+        json_t *row = json_pack("{ss sf sf}", "kind", kind->kind, "p99_ms", time_in_ms(kind->p99_ns),
+                                "max_ms", time_in_ms(kind->max_ns));
         json_array_append_new(rows, with_amount(row, kind->amount));
     }
     for (guint i = 0; answer->triggers && i < answer->triggers->len; i++) {
@@ -125,7 +119,7 @@ static void add_amount(Table *table, const Answer *answer, Amount amount)
 {
     const char *about = events_are_estimated(answer->pauses) ? "~" : "";
     table_add(table, "%s%" PRIu64, about, amount.count);
-    table_add(table, "%s%.1f", about, milliseconds(amount.weight_ns));
+    table_add(table, "%s%.1f", about, time_in_ms(amount.weight_ns));
 }
 
 static void print_kinds(const Answer *answer)
@@ -134,8 +128,8 @@ static void print_kinds(const Answer *answer)
     for (guint i = 0; i < answer->kinds->len; i++) {
         const PauseKind *kind = &g_array_index(answer->kinds, PauseKind, i);
         add_amount(table, answer, kind->amount);
-        table_add(table, "%.2f", milliseconds(kind->p99_ns));
-        table_add(table, "%.2f", milliseconds(kind->max_ns));
+        table_add(table, "%.2f", time_in_ms(kind->p99_ns));
+        table_add(table, "%.2f", time_in_ms(kind->max_ns));
         table_add(table, "%s", kind->kind);
     }
     table_print(table, stdout);
@@ -164,7 +158,7 @@ static void print_events(const Answer *answer)
         g_autofree char *repeats =
             pause->self.count > 1 ? g_strdup_printf(" (%" PRIu64 " like it)", pause->self.count) : NULL;
         table_add(table, "%s.%03d", time, (int)(pause->time_ns % NS_PER_SECOND / NS_PER_MS));
-        table_add(table, "%.2f", milliseconds(pause_length_ns(pause)));
+        table_add(table, "%.2f", time_in_ms(pause_length_ns(pause)));
         table_add(table, "%s%s", pause->detail ?: FRAME_NAME_UNKNOWN, repeats ?: "");
         table_add(table, "%s", process);
     }

@@ -22,7 +22,7 @@ static bool read_settings(const Arguments *arguments, RecorderSettings *settings
     if (!settings->command == !pids || (pids && pids[1]))
         return error_set_usage(error, "record needs either a command (-- CMD...) or one --pid");
     return argument_number(arguments, OPT_RECORD_PID, 1, G_MAXINT32, &settings->pid, error) &&
-           argument_number(arguments, OPT_HZ, 1, RECORD_MAX_HZ, &settings->hz, error) &&
+           argument_number(arguments, OPT_HZ, 1, SAMPLING_MAX_HZ, &settings->hz, error) &&
            argument_duration(arguments, OPT_DURATION, &settings->duration_ns, error);
 }
 

@@ -2,10 +2,9 @@
 #pragma once
 
 #include "cli/options.h"
+#include "proto/error.h"
 
 #include <stdio.h>
-
-#define EXIT_USAGE 2
 
 typedef struct {
     const char *name;

@@ -133,7 +133,7 @@ Profiler *profiler_new(sd_event *loop, FrameTable *frames, const ProfilerSetting
                        SampleSink history, GError **error)
 {
     g_autoptr(Profiler) profiler = g_new0(Profiler, 1);
-    profiler->capture = capture_new(loop, settings->hz, pipeline_handler(&profiler->pipeline), error);
+    profiler->capture = capture_new(loop, settings->buffer_hz, pipeline_handler(&profiler->pipeline), error);
     if (!profiler->capture)
         return NULL;
     pipeline_init(&profiler->pipeline, profiler->capture, frames);

@@ -15,6 +15,7 @@ typedef struct Survey Survey;
 
 typedef struct {
     unsigned hz;
+    unsigned buffer_hz; /* the rate that the buffer is sized for, once, at the start */
     bool introspect;
     bool probes;
     const char *const *labels; /* "key=value"; copied; may be NULL */

@@ -102,8 +102,8 @@ static bool may_record(const Session *session, json_int_t hz, bool from_exec, GE
         return error_set_usage(error, "this connection is already recording");
     if (recordings >= MAX_RECORDINGS)
         return error_set(error, "%d recordings are running, the most that profd allows", MAX_RECORDINGS);
-    if (hz < 1 || hz > CONFIG_MAX_HZ)
-        return error_set_usage(error, "--hz must be from 1 to %d", CONFIG_MAX_HZ);
+    if (hz < 1 || hz > SAMPLING_MAX_HZ)
+        return error_set_usage(error, "--hz must be from 1 to %d", SAMPLING_MAX_HZ);
     if (from_exec && !shares_pid_namespace(session))
         return error_set(error, "profd runs in another PID namespace; record from there, or use --pid with a "
                                 "PID from profctl ps");
@@ -181,7 +181,8 @@ static bool answer_sites_stop(Session *session, const Message *request G_GNUC_UN
 
 static bool answer_push_report(Session *session, const Message *request, GError **error)
 {
-    return pushes_note(session->state->pushes, request->body, error) && reply_ok(session, NULL);
+    return pushes_note(session->state->pushes, request->body, clock_now_ns(CLOCK_REALTIME), error) &&
+           reply_ok(session, NULL);
 }
 
 /* Each replies, sees to it that a reply comes later, or fails. */

@@ -9,6 +9,9 @@
  * each PROCESSES_PER_SAMPLE that the table is over; the others share the PID 0 of their program. */
 #define MANY_PROCESSES 200000
 #define PROCESSES_PER_SAMPLE 100
+/* A function that is on one stack in so many may be a marker, which the reducer must see whatever its rank.
+ */
+#define COMMON_ONE_IN 100
 
 typedef struct {
     StoredFrame stored; /* the key */
@@ -144,14 +147,16 @@ static void flush_functions(Scan *scan)
     const Query *query = scan->query;
     g_autoptr(GArray) sums = g_array_new(FALSE, FALSE, sizeof(FunctionSum));
     g_array_append_vals(sums, scan->functions.records, scan->functions.count);
-    uint64_t least = 0;
+    uint64_t least = 0, all = 0;
+    for (guint i = 0; i < sums->len; i++)
+        all += amount_size(g_array_index(sums, FunctionSum, i).self);
     if (query->limit && query->limit < sums->len && !query->step_ns) {
         g_array_sort_with_data(sums, hottest_first, scan);
         least = rank_of(scan, &g_array_index(sums, FunctionSum, query->limit - 1));
     }
     for (guint i = 0; i < sums->len; i++) {
         const FunctionSum *sum = &g_array_index(sums, FunctionSum, i);
-        if (rank_of(scan, sum) >= least)
+        if (rank_of(scan, sum) >= least || amount_size(sum->total) >= all / COMMON_ONE_IN)
             reducer_add_function(scan->reducer, find_frame(scan, &(StoredFrame){.function = sum->function}),
                                  scan->functions_time_ns, sum->self, sum->total);
     }

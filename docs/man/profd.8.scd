@@ -29,7 +29,8 @@ later with BTF, and either root or the capabilities that _profd.service_ grants.
 	Print that, and exit.
 
 Every other option is a key of *profd.conf*(5), and overrides the files:
-*--hz* _N_, *--register* _WHO_, *--no-introspect*, *--no-probes*, *--retention* _TIME_,
+*--hz* _N_, *--buffer-hz* _N_, *--register* _WHO_, *--introspect* [yes|no],
+*--no-introspect*, *--probes* [yes|no], *--no-probes*, *--retention* _TIME_,
 *--max-store-size* _SIZE_, *--label* _KEY=VALUE_, *--socket* _PATH_ and *--state-dir* _DIR_.
 
 # SIGNALS

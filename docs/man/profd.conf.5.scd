@@ -26,6 +26,10 @@ them all.
 *hz* = _N_
 	Samples a second on each busy CPU, from 1 to 20000. Default: 99.
 
+*buffer-hz* = _N_
+	Size the kernel's buffer for this rate, if it is above *hz*: for recordings on
+	many cores. A change takes a restart. Default: 1.
+
 *register* = all|interpreters|none
 	Whose stacks are collected. Other processes are counted by name alone. The
 	rules of *profctl register* and *unregister* override this. Default: all.

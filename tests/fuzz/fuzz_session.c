@@ -40,7 +40,7 @@ Recording *profiler_start_recording(Profiler *profiler, const RecordingSettings 
                                     SampleSink sink G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
 {
     g_assert_true(settings->pid == profiler->origin.pid && settings->hz >= 1 &&
-                  settings->hz <= CONFIG_MAX_HZ);
+                  settings->hz <= SAMPLING_MAX_HZ);
     return g_malloc(1);
 }
 

@@ -57,8 +57,19 @@ def test_later_sources_of_settings_win(tmp_path):
             'socket = "/variable"'} <= set(printed)
 
 
+@pytest.mark.parametrize("key", ["probes", "introspect"])
+@pytest.mark.parametrize("words, value", [("--{}=no", "no"), ("--{} no", "no"), ("--no-{}", "no"),
+                                          ("--no-{0} --{0}", "yes"), ("--no-{0} --{0} yes", "yes")])
+def test_a_switch_takes_yes_or_no(key, words, value):
+    printed = run(PROFD, *words.format(key).split(), "--check-config", "--config", "/dev/null").stdout
+    assert f"{key} = {value}" in printed.splitlines()
+
+
 @pytest.mark.parametrize("arguments, status, message", [
     (["--hz", "fast"], 2, '--hz: "fast" is not a whole number'),
+    (["--hz", "20001"], 2, "from 1 to 20000"),
+    (["--probes=maybe"], 2, '--probes: "maybe" is not yes or no'),
+    (["--no-probes=no"], 2, "--no-probes takes no value"),
     (["--colour"], 2, "see profd --help"),
     (["top"], 2, "questions go to profctl"),
     (["--config", "/nonexistent"], 1, "cannot read /nonexistent: No such file"),

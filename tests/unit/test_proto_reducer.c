@@ -297,6 +297,62 @@ TEST(a_long_recording_lengthens_its_steps_and_keeps_every_sample)
     assert_int_equal(count_samples(profile), 200000);
 }
 
+TEST(a_table_with_many_steps_keeps_the_hottest_of_each_and_every_sum)
+{
+    enum {
+        STEPS = 1000,
+        ROWS = 1000
+    };
+    Query query = {.group = GROUP_FUNCTION, .since_ns = START_NS, .step_ns = NS_PER_MINUTE};
+    g_autoptr(Reducer) reducer = reducer_new(&query);
+    for (unsigned step = 0; step < STEPS; step++) {
+        for (unsigned row = 0; row < ROWS; row++) {
+            char name[16];
+            g_snprintf(name, sizeof name, "f%u", row);
+            Amount amount = {.count = row == step ? 2 : 1};
+            reducer_add_function(reducer, reducer_frame(reducer, &(FrameInfo){.name = name}),
+                                 START_NS + step * NS_PER_MINUTE, amount, amount);
+        }
+        reducer_compact(reducer);
+    }
+    g_autoptr(Profile) table = reducer_finish(reducer);
+    assert_in_range(table->entries.count, REDUCER_MAX_ROWS / 2, REDUCER_MAX_ROWS * 3 / 2);
+    assert_non_null(strstr(table->coverage.notes->pdata[0], FRAME_NAME_OTHER));
+    unsigned sums[STEPS] = {0}, hottest = 0;
+    for (uint32_t i = 0; i < table->entries.count; i++) {
+        const Entry *row = profile_entry(table, i);
+        sums[(row->time_ns - START_NS) / NS_PER_MINUTE] += row->self.count;
+        hottest += row->self.count == 2 && profile_leaf(table, row->stack)->kind != FRAME_MARKER;
+    }
+    assert_int_equal(hottest, STEPS);
+    for (unsigned step = 0; step < STEPS; step++)
+        assert_int_equal(sums[step], ROWS + 1);
+}
+
+TEST(of_very_many_pauses_the_long_ones_stay_apart)
+{
+    enum {
+        PAUSES = 1000000,
+        ONE_LONG_IN = 1000
+    };
+    Query query = {.group = GROUP_PROCESS, .types = 1 << SAMPLE_GC, .step_ns = QUERY_EXACT_TIMES};
+    g_autoptr(Reducer) reducer = reducer_new(&query);
+    for (int64_t i = 0; i < PAUSES; i++) {
+        Amount pause = {1, i % ONE_LONG_IN ? NS_PER_MS + i : NS_PER_SECOND};
+        reducer_add(reducer,
+                    &(Entry){.time_ns = START_NS + i * NS_PER_SECOND, .type = SAMPLE_GC, .self = pause});
+        reducer_compact(reducer);
+    }
+    g_autoptr(Profile) table = reducer_finish(reducer);
+    assert_in_range(table->entries.count, REDUCER_MAX_ROWS / 2, REDUCER_MAX_ROWS * 3 / 2);
+    assert_int_equal(count_samples(table), PAUSES);
+    unsigned apart = 0;
+    for (uint32_t i = 0; i < table->entries.count; i++)
+        apart += profile_entry(table, i)->self.count == 1 &&
+                 profile_entry(table, i)->self.weight_ns == NS_PER_SECOND;
+    assert_int_equal(apart, PAUSES / ONE_LONG_IN);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -309,6 +365,8 @@ int main(void)
         cmocka_unit_test(a_million_distinct_stacks_stay_apart),
         cmocka_unit_test(compaction_keeps_tables_exact_and_totals_true),
         cmocka_unit_test(a_long_recording_lengthens_its_steps_and_keeps_every_sample),
+        cmocka_unit_test(a_table_with_many_steps_keeps_the_hottest_of_each_and_every_sum),
+        cmocka_unit_test(of_very_many_pauses_the_long_ones_stay_apart),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

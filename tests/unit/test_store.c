@@ -289,6 +289,39 @@ TEST(cancelled_queries_get_no_answer)
     assert_int_equal(unwanted, 0);
 }
 
+TEST(pauses_stay_apart_when_the_period_starts_inside_their_window)
+{
+    g_autoptr(History) history = history_open_with_truth();
+    g_autoptr(Origin) origin = history_origin(7, "node");
+    for (unsigned i = 1; i <= 3; i++) {
+        history_wait(history, NS_PER_SECOND);
+        Sample pause = {
+            .origin = origin, .type = SAMPLE_GC, .detail = "scavenge", .count = 1, .weight_ns = i * 1000000};
+        history_add_stack(history, pause, "main");
+    }
+    history_wait(history, SECONDS(10));
+    g_autoptr(Profile) pauses = history_ask(history, (Query){.since_ns = AT(4),
+                                                             .types = 1 << SAMPLE_GC,
+                                                             .group = GROUP_PROCESS,
+                                                             .step_ns = QUERY_EXACT_TIMES});
+    assert_int_equal(pauses->entries.count, 3);
+    for (uint32_t i = 0; i < 3; i++)
+        assert_int_equal(profile_entry(pauses, i)->time_ns,
+                         AT(profile_entry(pauses, i)->self.weight_ns / 1000000));
+}
+
+TEST(a_limited_table_counts_the_markers_that_it_does_not_list)
+{
+    g_autoptr(History) history = history_open_with_truth();
+    history_burn(history, SECONDS(3), FRAME_NAME_TRUNCATED ";hot");
+    history_burn(history, SECONDS(2), "main;" FRAME_NAME_UNKNOWN ";hot");
+    history_burn(history, SECONDS(1), "main;warm");
+    g_autoptr(Profile) top = history_ask(history, (Query){.group = GROUP_FUNCTION, .limit = 1});
+    assert_int_equal(top->entries.count, 1);
+    assert_int_equal(top->coverage.marked[MARKER_TRUNCATED].count, 3 * HISTORY_HZ);
+    assert_int_equal(top->coverage.marked[MARKER_UNKNOWN].count, 2 * HISTORY_HZ);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -305,6 +338,8 @@ int main(void)
         cmocka_unit_test(many_distinct_stacks_stay_apart_and_frames_are_let_go),
         cmocka_unit_test(a_native_function_has_one_sum_whatever_its_source_files),
         cmocka_unit_test(cancelled_queries_get_no_answer),
+        cmocka_unit_test(pauses_stay_apart_when_the_period_starts_inside_their_window),
+        cmocka_unit_test(a_limited_table_counts_the_markers_that_it_does_not_list),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
