@@ -333,3 +333,9 @@ class Truth:
         print(done.stdout)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout.splitlines()[-1]
+
+    def check_target(self, stacks, max_wrong, max_broken, **limits):
+        """Functions that only call others do run for a moment, which the score counts as wrong. So that rate
+        may pass its target by three standard errors; missing and false callers get no such margin."""
+        margin = 300 * (max_wrong / 100 / max(stacks.total, 1))**0.5
+        self.check(stacks, max_wrong + margin, max_broken=max_broken, **limits)

@@ -73,10 +73,7 @@ def test_stacks_are_true_in_a_process_that_was_there_first(version, start_daemon
     let_burn(process.pid, 0.2)
     daemon = start_daemon("--register", "none")
     stacks = truth.record_pid(daemon, process.pid)
-    # Functions that only call others do run for up to 0.1% of the time, which the score counts as wrong. So
-    # the rate may pass 0.2% by three standard errors; missing and false callers get no such margin.
-    truth.check(stacks, max_wrong=0.2 + 300 * (0.002 / stacks.total)**0.5, max_broken=0.1, min_named=90,
-                min_tiny=20)
+    truth.check_target(stacks, max_wrong=0.2, max_broken=0.1, min_named=90, min_tiny=20)
 
 
 def test_a_frame_has_its_qualified_name_its_file_and_its_first_line(shapes):

@@ -171,7 +171,7 @@ def test_a_second_daemon_leaves_the_first_alone(daemon, tmp_path):
                              (["--socket", daemon.folder / "other.sock"], str(daemon.state))]:
         second = run(*daemon.command, *options, check=False)
         assert (second.returncode, second.stderr.count("\n")) == (1, 1)
-        assert message in second.stderr
+        assert "another profd" in second.stderr and message in second.stderr
     assert not (tmp_path / "other").exists() and not (daemon.folder / "other.sock").exists()
     daemon.ctl("status")
 

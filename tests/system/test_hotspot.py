@@ -92,9 +92,8 @@ def test_stacks_are_true_in_a_process_that_was_there_first(version, mode, truth,
     let_burn(process.pid, 0.3 if mode == "interpreter" else 1.5)
     daemon = start_daemon("--register", "none")
     stacks = truth.record_pid(daemon, process.pid)
-    # The rate may pass 0.5% by three standard errors; missing and false callers get no such margin.
-    truth.check(stacks, max_wrong=0.5 + 300 * (0.005 / stacks.total)**0.5, max_broken=0.2, min_named=90,
-                min_tiny=20 if mode == "interpreter" else 0)
+    truth.check_target(stacks, max_wrong=0.5, max_broken=0.2, min_named=90,
+                       min_tiny=20 if mode == "interpreter" else 0)
 
 
 def test_inlined_methods_are_frames_like_any_other(shapes):

@@ -47,12 +47,13 @@ def described(daemon, pid):
 
 @pytest.mark.parametrize("build, tier", builds_and_tiers(TIERS))
 def test_stacks_are_true_in_every_tier(recorder, tmp_path, build, tier):
-    """The installed Node with no flags always gets a full run."""
-    is_plain = (build, tier) == ("installed", "default")
-    seconds, limits = (max(SECONDS, FULL_SECONDS), TARGETS) if is_plain else (SECONDS, LIMITS)
     truth = Truth("js", tmp_path)
-    stacks = truth.record(recorder, *node_in_tier(build, tier), truth.source, seconds=seconds)
-    truth.check(stacks, min_tiny=10, **limits)
+    command = *node_in_tier(build, tier), truth.source
+    if (build, tier) == ("installed", "default") and not IS_FULL:  # one full run, whatever the setting
+        stacks = truth.record(recorder, *command, seconds=FULL_SECONDS)
+        truth.check_target(stacks, max_broken=0.1, min_tiny=10, **TARGETS)
+    else:
+        truth.check(truth.record(recorder, *command, seconds=SECONDS), min_tiny=10, **LIMITS)
     if tier != "default":
         work = recorder.export("-i", recorder.recording, "--tiers").where(r"_(spin|tiny) [^;]*$")
         assert work.self_share(rf"\[{tier}\]$") > 0.7, work

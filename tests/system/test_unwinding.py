@@ -51,9 +51,8 @@ def test_javascript_stacks_are_true_from_a_perf_map_alone(start_daemon, spawn, t
     daemon = start_daemon("--no-introspect", "--hz", 997)
     pid = spawn(*interpreter_command(engine), truth.source, 600, cwd=tmp_path).pid
     perf_map = Path(f"/tmp/perf-{pid}.map")
-    wait_for(lambda: perf_map.exists() and f"f1_of0_pass {truth.source.parent}".encode()
-             in perf_map.read_bytes().replace(b"file://", b""), "the engine to get past its start")
-    truth.check(daemon.export(*daemon.watch(pid, SECONDS)), max_wrong=0.2, min_tiny=10)
+    wait_for(lambda: perf_map.exists() and b"f1_of0_pass" in perf_map.read_bytes(), "the program to begin")
+    truth.check_target(daemon.export(*daemon.watch(pid, SECONDS)), max_wrong=0.2, max_broken=0.1, min_tiny=10)
 
 
 @pytest.mark.parametrize("stripped", [False, True])
