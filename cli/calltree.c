@@ -51,3 +51,17 @@ void call_tree_free(CallTree *tree)
     g_free(tree->children);
     g_free(tree);
 }
+
+uint32_t *call_tree_places(const Profile *profile)
+{
+    g_autoptr(CallTree) tree = call_tree_new(profile, CALL_TREE_BY_NAME);
+    uint32_t *places = g_new0(uint32_t, profile->stacks.count);
+    g_autofree StackId *pending = g_new0(StackId, profile->stacks.count);
+    for (uint32_t depth = 1, place = 0; depth > 0; place++) {
+        StackId node = pending[--depth];
+        places[node] = place;
+        for (uint32_t child = tree->first[node + 1]; child > tree->first[node];)
+            pending[depth++] = tree->children[--child];
+    }
+    return places;
+}

@@ -18,3 +18,7 @@ typedef enum {
 CallTree *call_tree_new(const Profile *profile, CallTreeOrder order);
 void call_tree_free(CallTree *tree);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(CallTree, call_tree_free)
+
+/* By StackId, each stack's place in a depth-first walk by name. In that order neighbours share the most
+ * frames. */
+uint32_t *call_tree_places(const Profile *profile);

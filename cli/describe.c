@@ -187,3 +187,43 @@ char *describe_row(const Profile *profile, const Entry *row, const Query *query)
         return g_strdup(tags->service ?: tags->unit ?: tags->host ?: FRAME_NAME_NONE);
     }
 }
+
+Category function_category(const FrameInfo *function)
+{
+    if (function->flags & FRAME_GC)
+        return CATEGORY_GC;
+    switch (function->kind) {
+    case FRAME_SCRIPT:
+    case FRAME_METHOD:
+        return CATEGORY_SCRIPT;
+    case FRAME_NATIVE:
+        return CATEGORY_NATIVE;
+    case FRAME_KERNEL:
+        return CATEGORY_KERNEL;
+    default:
+        return function->flags & FLAG_PROCESS ? CATEGORY_PROCESS : CATEGORY_OTHER;
+    }
+}
+
+const char *category_name(Category category)
+{
+    static const char *const names[CATEGORY_COUNT] = {"script", "native", "kernel", "gc", "other", "process"};
+    return names[category];
+}
+
+char *function_name(const FrameInfo *function)
+{
+    g_autofree char *tiered =
+        function->tier ? g_strdup_printf("%s [%s]", function->name, function->tier) : NULL;
+    return text_printable(tiered ? tiered : function->name);
+}
+
+char *function_place(const FrameInfo *function, uint32_t line)
+{
+    GString *place = g_string_new(NULL);
+    if (function->file || function->module)
+        text_append_printable(place, function->file ? function->file : function->module);
+    if (function->file && line)
+        g_string_append_printf(place, ":%u", line);
+    return g_string_free(place, FALSE);
+}

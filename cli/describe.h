@@ -1,4 +1,5 @@
-/* The words that all views share. Results are the caller's to free, and may hold any character. */
+/* The words that all views share. Results are the caller's to free, and may hold any character
+ * unless they are called printable. */
 #pragma once
 
 #include "proto/query.h"
@@ -22,3 +23,25 @@ double coverage_seconds_in(const Coverage *coverage, Period part);
 double coverage_cores(const Coverage *coverage, Amount amount);
 /* `amount` as a fraction of the selection. */
 double coverage_share(const Coverage *coverage, Amount amount);
+
+/* Beside the FrameFlags: a marker that stands for a process. */
+#define FLAG_PROCESS (1 << 7)
+
+/* What a frame's colour tells. */
+typedef enum {
+    CATEGORY_SCRIPT,
+    CATEGORY_NATIVE,
+    CATEGORY_KERNEL,
+    CATEGORY_GC,
+    CATEGORY_OTHER,
+    CATEGORY_PROCESS,
+    CATEGORY_COUNT,
+} Category;
+
+Category function_category(const FrameInfo *function);
+/* "script", "native", ... */
+const char *category_name(Category category);
+/* With the tier, if tiers are told apart. Both results are printable. */
+char *function_name(const FrameInfo *function);
+/* "file:line", else the binary, else "". */
+char *function_place(const FrameInfo *function, uint32_t line);

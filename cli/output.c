@@ -45,13 +45,16 @@ static int open_in_place(const char *path)
     return fd;
 }
 
-/* A file that is replaced keeps its permissions. */
+/* A file that is replaced keeps its permissions, whatever the umask. */
 static int open_temporary(const char *path, char *temporary)
 {
     struct stat old;
     Invoker invoker;
-    int fd = g_mkstemp_full(temporary, O_WRONLY | O_CLOEXEC,
-                            stat(path, &old) == 0 ? old.st_mode & DEFFILEMODE : DEFFILEMODE);
+    bool replaces = stat(path, &old) == 0;
+    mode_t mode = replaces ? old.st_mode & ACCESSPERMS : DEFFILEMODE;
+    int fd = g_mkstemp_full(temporary, O_WRONLY | O_CLOEXEC, (int)mode);
+    if (fd >= 0 && replaces)
+        fchmod(fd, mode); /* some file systems have no modes */
     if (fd >= 0 && invoker_find(&invoker) && fchown(fd, invoker.uid, invoker.gid) < 0)
         g_printerr("note: the output stays root's: %s\n", g_strerror(errno));
     return fd;

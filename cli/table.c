@@ -51,7 +51,7 @@ void table_add_share(Table *table, double share)
 
 void table_add_cores(Table *table, double cores)
 {
-    table_add(table, cores <= 0 ? "-" : cores < 0.005 ? "<0.01" : "%.2f", cores);
+    table_add(table, cores <= 0 ? "-" : cores < TABLE_LEAST_CORES ? "<0.01" : "%.2f", cores);
 }
 
 void table_print(const Table *table, FILE *out)

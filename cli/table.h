@@ -4,6 +4,9 @@
 #include <glib.h>
 #include <stdio.h>
 
+/* Fewer cores would be printed as 0.00. */
+#define TABLE_LEAST_CORES 0.005
+
 typedef struct Table Table;
 
 /* Headings are separated by tabs. One that starts with ">" is of a column of numbers, aligned right. */

@@ -227,6 +227,12 @@ void profile_unwind(const Profile *profile, StackId stack, GArray *frames)
         g_array_index(frames, FrameId, i) = profile_stack(profile, stack)->frame;
 }
 
+void profile_add_callees(const Profile *profile, Amount *sums)
+{
+    for (StackId node = profile->stacks.count - 1; node > STACK_ROOT; node--)
+        amount_add(&sums[profile_stack(profile, node)->parent], sums[node]);
+}
+
 Amount *profile_sum_stacks(const Profile *profile, bool with_callees)
 {
     Amount *sums = g_new0(Amount, profile->stacks.count);
@@ -235,8 +241,8 @@ Amount *profile_sum_stacks(const Profile *profile, bool with_callees)
         if (entry->type == SAMPLE_CPU)
             amount_add(&sums[entry->stack], entry->self);
     }
-    for (StackId node = profile->stacks.count - 1; with_callees && node > STACK_ROOT; node--)
-        amount_add(&sums[profile_stack(profile, node)->parent], sums[node]);
+    if (with_callees)
+        profile_add_callees(profile, sums);
     return sums;
 }
 

@@ -182,6 +182,8 @@ void profile_unwind(const Profile *profile, StackId stack, GArray *frames);
 
 /* The CPU samples of each stack, by id; `with_callees` adds those of the stacks that start with it. */
 Amount *profile_sum_stacks(const Profile *profile, bool with_callees);
+/* Turns an amount for each stack, by id, into the total of the stacks that start with it. */
+void profile_add_callees(const Profile *profile, Amount *sums);
 
 static inline void amount_add(Amount *sum, Amount more)
 {

@@ -8,6 +8,13 @@ typedef enum {
     HEAT_RED,
 } Heat;
 
+static inline const char *heat_name(Heat heat)
+{
+    static const char *const names[] = {
+        [HEAT_PLAIN] = "plain", [HEAT_YELLOW] = "yellow", [HEAT_ORANGE] = "orange", [HEAT_RED] = "red"};
+    return names[heat];
+}
+
 static inline Heat heat_of(double share)
 {
     static const double from[] = {[HEAT_YELLOW] = 0.005, [HEAT_ORANGE] = 0.05, [HEAT_RED] = 0.15};

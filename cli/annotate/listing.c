@@ -40,10 +40,8 @@ static json_t *scope_json(Listing *listing, const Scope *scope, unsigned depth);
 
 void listing_add_shares(json_t *row, double self_share, double total_share, double own_share)
 {
-    static const char *const names[] = {
-        [HEAT_PLAIN] = "plain", [HEAT_YELLOW] = "yellow", [HEAT_ORANGE] = "orange", [HEAT_RED] = "red"};
     json_object_update_new(row, json_pack("{sf sf ss}", "self_share", self_share, "total_share", total_share,
-                                          "heat", names[heat_of(own_share)]));
+                                          "heat", heat_name(heat_of(own_share))));
 }
 
 static double share(const Listing *listing, Amount amount)

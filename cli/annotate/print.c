@@ -17,13 +17,11 @@
 #define ALARM "\033[35m"
 #define RESET "\033[0m"
 
-static const struct {
-    const char *name, *style;
-} heats[] = {
-    [HEAT_PLAIN] = {"plain", PLAIN},
-    [HEAT_YELLOW] = {"yellow", "\033[33m"},
-    [HEAT_ORANGE] = {"orange", "\033[38;5;208m"},
-    [HEAT_RED] = {"red", "\033[1;31m"},
+static const char *const heat_styles[] = {
+    [HEAT_PLAIN] = PLAIN,
+    [HEAT_YELLOW] = "\033[33m",
+    [HEAT_ORANGE] = "\033[38;5;208m",
+    [HEAT_RED] = "\033[1;31m",
 };
 
 typedef struct {
@@ -47,9 +45,9 @@ G_GNUC_PRINTF(3, 4) static void put(const Printer *printer, const char *style, c
 
 static const char *heat_style(const json_t *row)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(heats); i++)
-        if (g_strcmp0(heats[i].name, field_text(row, "heat")) == 0)
-            return heats[i].style;
+    for (Heat heat = HEAT_PLAIN; heat <= HEAT_RED; heat++)
+        if (g_strcmp0(heat_name(heat), field_text(row, "heat")) == 0)
+            return heat_styles[heat];
     return PLAIN;
 }
 
@@ -59,7 +57,7 @@ static void print_margin(const Printer *printer, const json_t *row, const char *
     for (const char *const *key = (const char *[]){"self_share", "total_share", NULL}; *key; key++) {
         double share = json_real_value(json_object_get(row, *key));
         g_autofree char *text = share > 0 ? text_share(share) : g_strdup("");
-        put(printer, heats[heat_of(share)].style, "%*s", SHARE_WIDTH, text);
+        put(printer, heat_styles[heat_of(share)], "%*s", SHARE_WIDTH, text);
     }
     put(printer, DIM, " %*s  ", NUMBER_WIDTH, number);
     for (unsigned i = 0; i < depth; i++)

@@ -38,6 +38,3 @@ static inline void backend_free(Backend *backend)
         backend->free(backend);
 }
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Backend, backend_free)
-
-/* The first eight bytes of the SHA-256 of the data; never 0. */
-uint64_t fleet_hash(const void *data, size_t size);

@@ -1,6 +1,6 @@
 #include "cli/fleet/bookmark.h"
 
-#include "cli/fleet/backend.h"
+#include "cli/fleet/hash.h"
 #include "proto/error.h"
 #include "proto/gzip.h"
 #include "proto/message.h"
@@ -11,15 +11,6 @@
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
-
-uint64_t fleet_hash(const void *data, size_t size)
-{
-    g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_SHA256);
-    uint64_t digest[4];
-    g_checksum_update(checksum, data, (gssize)size);
-    g_checksum_get_digest(checksum, (guint8 *)digest, &(gsize){sizeof digest});
-    return GUINT64_FROM_LE(digest[0]) ?: 1;
-}
 
 static uint64_t hash_lines(const char *first, const char *second, const char *third)
 {

@@ -1,5 +1,6 @@
 #include "cli/fleet/clickhouse_rows.h"
 
+#include "cli/fleet/hash.h"
 #include "proto/reducer.h"
 #include "proto/sample_type.h"
 

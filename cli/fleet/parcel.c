@@ -1,5 +1,6 @@
 #include "cli/fleet/parcel.h"
 
+#include "cli/calltree.h"
 #include "cli/client.h"
 #include "proto/sample_type.h"
 
@@ -72,22 +73,6 @@ GArray *parcel_runs(const Profile *parcel)
     return runs;
 }
 
-/* Each stack's place in a depth-first walk: in that order neighbours share the most frames. */
-static uint32_t *walk_order(const Profile *stacks)
-{
-    uint32_t count = stacks->stacks.count;
-    g_autofree uint32_t *below = g_new0(uint32_t, count), *next = g_new0(uint32_t, count);
-    uint32_t *places = g_new0(uint32_t, count);
-    for (StackId node = count - 1; node > STACK_ROOT; node--)
-        below[profile_stack(stacks, node)->parent] += below[node] + 1;
-    for (StackId node = STACK_ROOT + 1; node < count; node++) {
-        StackId parent = profile_stack(stacks, node)->parent;
-        next[node] = places[node] = next[parent] + 1;
-        next[parent] += below[node] + 1;
-    }
-    return places;
-}
-
 static int compare_entries(gconstpointer left, gconstpointer right, gpointer context)
 {
     const Entry *a = left, *b = right;
@@ -97,7 +82,7 @@ static int compare_entries(gconstpointer left, gconstpointer right, gpointer con
 
 GArray *parcel_thin(const Profile *stacks, uint32_t limit, bool *thinned)
 {
-    g_autofree uint32_t *places = walk_order(stacks);
+    g_autofree uint32_t *places = call_tree_places(stacks);
     GArray *entries = g_array_new(FALSE, FALSE, sizeof(Entry));
     uint64_t samples = 0, distinct = 0;
     for (uint32_t i = 0; i < stacks->entries.count; i++) {

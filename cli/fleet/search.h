@@ -48,6 +48,8 @@ bool search_name_frames(Search *search, GError **error);
 FrameId search_frame(const Search *search, uint64_t id);
 /* " AND ...", for stacks that hold the focus. */
 char *search_focus_condition(Search *search, GError **error);
+/* The start of an ORDER BY that keeps the markers within a table's limit, for the reducer to count. */
+char *search_markers_first(Search *search, const char *column, GError **error);
 
 /* search_coverage.c */
 

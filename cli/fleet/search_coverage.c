@@ -16,7 +16,7 @@ static void add_notes(Search *search, const char *const *notes)
         if (strstr(*notes, FRAME_NAME_PRUNED))
             profile_add_note(search->summary, "some history was coarsened before it was sent, so its rare "
                                               "stacks and their functions count as " FRAME_NAME_PRUNED);
-        else if (!strstr(*notes, "estimates") || search->query->types > 1 << SAMPLE_CPU)
+        else if (!g_str_equal(*notes, NOTE_ESTIMATES) || search->query->types > 1 << SAMPLE_CPU)
             profile_add_note(search->summary, *notes);
     }
 }
@@ -28,7 +28,7 @@ static bool read_windows(Search *search, GError **error)
     g_autoptr(Rows) rows = clickhouse_select(
         search->http, error,
         "SELECT uniqExact(store), min(since), max(until), max(until - since), sum(samples), sum(lost), "
-        "min(if(hz = 0, 1000000, hz)), max(hz), groupUniqArrayArray(notes) %s",
+        "minIf(hz, hz != 0), max(hz), groupUniqArrayArray(notes) %s",
         from);
     if (!rows || !rows_next(rows))
         return rows;

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+/* They take the place of a table's spare rows, so they must be fewer. */
+#define MAX_MARKERS 100
 #define FRAME_COLUMNS "id, name, file, module, tier, start_line, line, frame_kind, flags"
 
 static FrameInfo read_frame(Rows *rows)
@@ -89,4 +91,21 @@ char *search_focus_condition(Search *search, GError **error)
             g_string_append_printf(sql, ",%" PRIu64, id);
     }
     return rows && rows_check(rows, error) ? g_strconcat(sql->str, "), frames)", NULL) : NULL;
+}
+
+char *search_markers_first(Search *search, const char *column, GError **error)
+{
+    if (!search->query->limit || search->query->step_ns)
+        return g_strdup("");
+    g_autoptr(GString) names = g_string_new(NULL);
+    for (Marker marker = 0; marker < MARKER_COUNT; marker++)
+        clickhouse_append_literal(g_string_append(names, marker ? "," : ""), marker_name(marker));
+    g_autoptr(Rows) rows =
+        clickhouse_select(search->http, error, "SELECT DISTINCT id FROM frames WHERE name IN (%s) LIMIT %d",
+                          names->str, MAX_MARKERS);
+    g_autoptr(GString) sql = g_string_new(column);
+    g_string_append(sql, " IN (0");
+    while (rows && rows_next(rows))
+        g_string_append_printf(sql, ",%" PRIu64, rows_u64(rows));
+    return rows && rows_check(rows, error) ? g_strconcat(sql->str, ") DESC, ", NULL) : NULL;
 }

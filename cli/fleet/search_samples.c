@@ -66,16 +66,17 @@ bool search_totals(Search *search, GError **error)
     g_autofree char *focus = search_focus_condition(search, error);
     g_autoptr(Rows) rows =
         focus ? clickhouse_select(search->http, error,
-                                  "SELECT %s%s AS at, sum(samples), sum(ns) AS weight %s%s "
+                                  "SELECT %s%s AS at, sum(samples), sum(ns) AS weight, toUInt64(%s) %s%s "
                                   "AND type = %d GROUP BY %sat ORDER BY weight DESC LIMIT %u",
-                                  tags, step, from, focus, SAMPLE_CPU, tags,
-                                  query->focus ? MAX_ROWS : row_limit(query))
+                                  tags, step, query->focus ? "max(thinned)" : "0", from, focus, SAMPLE_CPU,
+                                  tags, query->focus ? MAX_ROWS : row_limit(query))
               : NULL;
     uint64_t count = 0;
     for (; rows && rows_next(rows); count++) {
         Entry entry = {.tags = read_tags(search, rows)};
         entry.time_ns = rows_time(rows);
         entry.self = read_amount(rows);
+        note_thinning(search, rows_u64(rows));
         reducer_add(search->reducer, &entry);
     }
     return check_rows(search, rows, count, error);
@@ -97,18 +98,20 @@ static Rows *select_functions(Search *search, const char *id, const char *step, 
                               GError **error)
 {
     g_autofree char *period = find_period(search, error);
-    if (!period)
+    g_autofree char *markers = period ? search_markers_first(search, "row_id", error) : NULL;
+    if (!markers)
         return NULL;
     g_autofree char *from = search_from(
         search, KIND_FUNCTIONS, "functions AS function_id, self_samples AS own, total_samples AS whole");
     const char *weighed = g_str_equal(period, "period") ? " * period)" : ") * ";
     const char *factor = g_str_equal(period, "period") ? "" : period;
     const char *order = search->query->by_total ? "whole_ns DESC, own_ns DESC" : "own_ns DESC, whole_ns DESC";
-    g_autofree char *sql = g_strdup_printf("SELECT %s AS row_id, %s AS at, sum(own), sum(own%s%s AS own_ns, "
-                                           "sum(whole), sum(whole%s%s AS whole_ns "
-                                           "%s%s GROUP BY row_id%s ORDER BY %s LIMIT %u",
-                                           id, step ?: "toInt64(0)", weighed, factor, weighed, factor, from,
-                                           step ? " AND own > 0" : "", step ? ", at" : "", order, limit);
+    g_autofree char *sql =
+        g_strdup_printf("SELECT %s AS row_id, %s AS at, sum(own), sum(own%s%s AS own_ns, "
+                        "sum(whole), sum(whole%s%s AS whole_ns "
+                        "%s%s GROUP BY row_id%s ORDER BY %s%s LIMIT %u",
+                        id, step ?: "toInt64(0)", weighed, factor, weighed, factor, from,
+                        step ? " AND own > 0" : "", step ? ", at" : "", markers, order, limit);
     /* Blocks of such long rows must be small to stay in the cache; a user with readonly = 1 may not say so.
      */
     g_autoptr(GError) cause = NULL;

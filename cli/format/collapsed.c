@@ -29,20 +29,6 @@ static char *make_field(const char *text, bool may_be_last)
     return g_strconcat(field, may_be_last && ends_in_number(field) ? "_" : "", NULL);
 }
 
-static uint32_t *place_stacks(const Profile *profile)
-{
-    g_autoptr(CallTree) tree = call_tree_new(profile, CALL_TREE_BY_NAME);
-    uint32_t *places = g_new0(uint32_t, profile->stacks.count);
-    g_autofree StackId *pending = g_new0(StackId, profile->stacks.count);
-    for (uint32_t depth = 1, place = 0; depth > 0; place++) {
-        StackId node = pending[--depth];
-        places[node] = place;
-        for (uint32_t child = tree->first[node + 1]; child > tree->first[node];)
-            pending[depth++] = tree->children[--child];
-    }
-    return places;
-}
-
 static int compare_lines(const void *left, const void *right)
 {
     const Line *a = left, *b = right;
@@ -51,7 +37,7 @@ static int compare_lines(const void *left, const void *right)
 
 static Line *sort_lines(const Profile *profile)
 {
-    g_autofree uint32_t *places = place_stacks(profile);
+    g_autofree uint32_t *places = call_tree_places(profile);
     Line *lines = g_new0(Line, profile->entries.count + 1);
     for (uint32_t i = 0; i < profile->entries.count; i++) {
         const Entry *entry = profile_entry(profile, i);

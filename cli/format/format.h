@@ -10,9 +10,9 @@ typedef struct {
     const Profile *profile; /* stacks */
     /* In a diff, the old side, else NULL. Its entries use the ids of `profile`: see diff_align(). */
     const GArray *base_entries;
-    const Coverage *base_coverage;
-    bool vm_frames;     /* they were asked for, and are not just kept */
-    json_t *annotation; /* for format_annotation alone */
+    const Profile *base; /* for its coverage and caveats */
+    bool vm_frames;      /* they were asked for, and are not just kept */
+    json_t *annotation;  /* for format_annotation alone */
 } Report;
 
 typedef struct {

@@ -1,7 +1,7 @@
 /* One screenful of the live view: a question, its latest answer as rows, and the reader's place in them. */
 #pragma once
 
-#include "cli/page/graph.h"
+#include "cli/describe.h"
 
 typedef enum {
     SORT_SELF,

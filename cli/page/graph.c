@@ -1,11 +1,6 @@
 #include "cli/page/graph.h"
 
-#include "cli/describe.h"
-#include "cli/text.h"
 #include "proto/sample_type.h"
-
-/* Beside the FrameFlags: a marker that stands for a process. */
-#define FLAG_PROCESS (1 << 7)
 
 /* Where a stack of the report lies in the tree, under one process's root. */
 typedef struct {
@@ -70,13 +65,14 @@ static Entry graft_entry(Grafter *grafter, const Entry *entry)
         .stack = graft(grafter, root, entry->stack), .time_ns = entry->time_ns, .self = entry->self};
 }
 
-static Amount *sum_up(const Profile *tree, const Entry *entries, uint32_t count)
+static Amount *sum_base(const Graph *graph)
 {
-    Amount *totals = g_new0(Amount, tree->stacks.count);
-    for (uint32_t i = 0; i < count; i++)
-        amount_add(&totals[entries[i].stack], entries[i].self);
-    for (StackId stack = tree->stacks.count - 1; stack != STACK_ROOT; stack--)
-        amount_add(&totals[profile_stack(tree, stack)->parent], totals[stack]);
+    Amount *totals = g_new0(Amount, graph->tree->stacks.count);
+    for (guint i = 0; i < graph->base->len; i++) {
+        const Entry *entry = &g_array_index(graph->base, Entry, i);
+        amount_add(&totals[entry->stack], entry->self);
+    }
+    profile_add_callees(graph->tree, totals);
     return totals;
 }
 
@@ -106,11 +102,10 @@ Graph *graph_new(const Report *report)
             Entry entry = graft_entry(&grafter, old);
             g_array_append_val(graph->base, entry);
         }
-        graph->base_totals = sum_up(graph->tree, (const void *)graph->base->data, graph->base->len);
+        graph->base_totals = sum_base(graph);
     }
     intern_clear(&grafter.grafts);
-    graph->totals =
-        sum_up(graph->tree, (const void *)graph->tree->entries.records, graph->tree->entries.count);
+    graph->totals = profile_sum_stacks(graph->tree, true);
     return graph;
 }
 
@@ -167,51 +162,23 @@ GArray *graph_lay_out(const Graph *graph, uint64_t least)
     return blocks;
 }
 
-GStrv report_caveats(const Report *report)
+static GStrv caveats_of(const Profile *profile)
 {
-    const Profile *profile = report->profile;
     Query asked = {.since_ns = profile->coverage.since_ns,
                    .until_ns = profile->coverage.until_ns,
                    .step_ns = profile->step_ns};
     return describe_caveats(profile, &asked);
 }
 
-Category function_category(const FrameInfo *function)
+GStrv report_caveats(const Report *report)
 {
-    if (function->flags & FRAME_GC)
-        return CATEGORY_GC;
-    switch (function->kind) {
-    case FRAME_SCRIPT:
-    case FRAME_METHOD:
-        return CATEGORY_SCRIPT;
-    case FRAME_NATIVE:
-        return CATEGORY_NATIVE;
-    case FRAME_KERNEL:
-        return CATEGORY_KERNEL;
-    default:
-        return function->flags & FLAG_PROCESS ? CATEGORY_PROCESS : CATEGORY_OTHER;
+    g_autoptr(GStrvBuilder) all = g_strv_builder_new();
+    g_auto(GStrv) own = caveats_of(report->profile);
+    g_strv_builder_addv(all, (const char **)own);
+    g_auto(GStrv) of_base = report->base ? caveats_of(report->base) : NULL;
+    for (char **caveat = of_base; caveat && *caveat; caveat++) {
+        g_autofree char *note = g_strconcat("the base: ", *caveat, NULL);
+        g_strv_builder_add(all, note);
     }
-}
-
-const char *category_name(Category category)
-{
-    static const char *const names[CATEGORY_COUNT] = {"script", "native", "kernel", "gc", "other", "process"};
-    return names[category];
-}
-
-char *function_name(const FrameInfo *function)
-{
-    g_autofree char *tiered =
-        function->tier ? g_strdup_printf("%s [%s]", function->name, function->tier) : NULL;
-    return text_printable(tiered ? tiered : function->name);
-}
-
-char *function_place(const FrameInfo *function, uint32_t line)
-{
-    GString *place = g_string_new(NULL);
-    if (function->file || function->module)
-        text_append_printable(place, function->file ? function->file : function->module);
-    if (function->file && line)
-        g_string_append_printf(place, ":%u", line);
-    return g_string_free(place, FALSE);
+    return g_strv_builder_end(all);
 }

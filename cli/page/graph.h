@@ -1,18 +1,8 @@
 /* A report as flame graphs draw it: one tree of functions, under a root for each process name. */
 #pragma once
 
+#include "cli/describe.h"
 #include "cli/format/format.h"
-
-/* What a frame's colour tells. */
-typedef enum {
-    CATEGORY_SCRIPT,
-    CATEGORY_NATIVE,
-    CATEGORY_KERNEL,
-    CATEGORY_GC,
-    CATEGORY_OTHER,
-    CATEGORY_PROCESS,
-    CATEGORY_COUNT,
-} Category;
 
 typedef struct {
     Profile *tree;       /* its frames are functions; its entries are the CPU samples, by stack and time */
@@ -48,11 +38,3 @@ GArray *graph_lay_out(const Graph *graph, uint64_t least);
 
 /* Why the drawing could mislead, a sentence each. */
 GStrv report_caveats(const Report *report);
-
-Category function_category(const FrameInfo *function);
-/* "script", "native", ... */
-const char *category_name(Category category);
-/* With the tier, if tiers are told apart. Both results are printable. */
-char *function_name(const FrameInfo *function);
-/* "file:line", else the binary, else "". */
-char *function_place(const FrameInfo *function, uint32_t line);

@@ -33,8 +33,7 @@ static Clock find_clock(const Report *report)
         return (Clock){0};
     /* Steps count from the start of the query, which may lie before the first data. */
     int64_t step_ns = profile->step_ns;
-    int64_t lead_ns = (coverage->since_ns - MAX(profile_entry(profile, 0)->time_ns, 0)) % step_ns;
-    int64_t origin_ns = coverage->since_ns - (lead_ns < 0 ? lead_ns + step_ns : lead_ns);
+    int64_t origin_ns = profile_step_start(profile, coverage->since_ns);
     if (origin_ns < 0)
         return (Clock){0};
     /* A window of the source lands in one step, so finer steps would draw a comb. */
@@ -162,7 +161,7 @@ static bool write_html(FILE *out, const Report *report, GError **error G_GNUC_UN
                                 tree->entries.count);
     json_t *base = json_null();
     if (graph->base)
-        base = side_json(graph, &clock, report->base_coverage, (const void *)graph->base->data,
+        base = side_json(graph, &clock, &report->base->coverage, (const void *)graph->base->data,
                          graph->base->len);
 
     g_autofree char *title = text_printable(report->title);

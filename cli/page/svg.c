@@ -17,6 +17,14 @@
 #define COLUMN 6.7 /* of a monospace font at 11 px, with a little to spare */
 #define BLOCKS_PER_PIXEL 2
 #define LEAST_LABEL_COLUMNS 3
+#define LABEL_BASELINE 13
+#define HEADING_BASELINE 10
+#define CORNER 3
+#define GAP 1
+/* A block up to so wide has no gap beside it, or no round corners. */
+#define WIDEST_WITHOUT_GAP 2
+#define WIDEST_WITHOUT_CORNERS 8
+#define KEY_SIZE 10
 
 #define QUIET_FILL "#e4e6ea"
 #define SHADES 4
@@ -64,7 +72,7 @@ static void write_label(FILE *out, const char *name, double x, unsigned y, doubl
             g_string_append_unichar(fitted, g_utf8_get_char(at));
         g_string_append(fitted, "…");
     }
-    fprintf(out, "<text x=\"%.1f\" y=\"%u\">", x + PADDING, y + ROW - 7);
+    fprintf(out, "<text x=\"%.1f\" y=\"%u\">", x + PADDING, y + LABEL_BASELINE);
     write_text(out, fitted->str);
     fputs("</text>", out);
 }
@@ -106,7 +114,8 @@ static void write_block(FILE *out, const Graph *graph, const Block *block, unsig
     if (graph->base)
         fprintf(out, "; was %.2f%%", 100 * share_of(graph, graph->base_totals, block->stack));
     fprintf(out, ")</title><rect x=\"%.1f\" y=\"%u\" width=\"%.1f\" height=\"%d\" rx=\"%d\" fill=\"%s\"/>", x,
-            y, width > 2 ? width - 1 : width, ROW - 1, width > 8 ? 3 : 0, fill_of(graph, block->stack));
+            y, width > WIDEST_WITHOUT_GAP ? width - GAP : width, ROW - GAP,
+            width > WIDEST_WITHOUT_CORNERS ? CORNER : 0, fill_of(graph, block->stack));
     write_label(out, name, x, y, width);
     fputs("</g>\n", out);
 }
@@ -114,9 +123,9 @@ static void write_block(FILE *out, const Graph *graph, const Block *block, unsig
 /* Returns the x of the next key. */
 static double write_key(FILE *out, double x, unsigned y, const char *fill, const char *name)
 {
-    fprintf(out, "<rect x=\"%.1f\" y=\"%u\" width=\"10\" height=\"10\" rx=\"3\" fill=\"%s\"/>", x, y - 9,
-            fill);
-    fprintf(out, "<text class=\"note\" x=\"%.1f\" y=\"%u\">%s</text>\n", x + 15, y, name);
+    fprintf(out, "<rect x=\"%.1f\" y=\"%u\" width=\"%d\" height=\"%d\" rx=\"%d\" fill=\"%s\"/>", x,
+            y + GAP - KEY_SIZE, KEY_SIZE, KEY_SIZE, CORNER, fill);
+    fprintf(out, "<text class=\"note\" x=\"%.1f\" y=\"%u\">%s</text>\n", x + KEY_SIZE + PADDING, y, name);
     return x + 2 * MARGIN + COLUMN * strlen(name);
 }
 
@@ -138,11 +147,11 @@ static GPtrArray *heading_lines(const Report *report)
     GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
     g_autofree char *coverage = describe_coverage(&report->profile->coverage);
     g_ptr_array_add(lines, text_printable(report->title));
-    if (report->base_coverage) {
-        g_autofree char *base = describe_coverage(report->base_coverage);
+    if (report->base) {
+        g_autofree char *base = describe_coverage(&report->base->coverage);
         g_ptr_array_add(lines, g_strconcat("Before: ", base, NULL));
     }
-    g_ptr_array_add(lines, g_strconcat(report->base_coverage ? "After: " : "", coverage, NULL));
+    g_ptr_array_add(lines, g_strconcat(report->base ? "After: " : "", coverage, NULL));
     g_auto(GStrv) caveats = report_caveats(report);
     for (char **caveat = caveats; *caveat; caveat++)
         g_ptr_array_add(lines, text_printable(*caveat));
@@ -173,7 +182,7 @@ static bool write_svg(FILE *out, const Report *report, GError **error G_GNUC_UNU
             WIDTH, height, WIDTH, height);
     for (guint i = 0; i < heading->len; i++) {
         fprintf(out, "<text class=\"%s\" x=\"%d\" y=\"%u\">", i ? "note" : "title", MARGIN,
-                (i + 1) * ROW + 10);
+                (i + 1) * ROW + HEADING_BASELINE);
         write_text(out, heading->pdata[i]);
         fputs("</text>\n", out);
     }

@@ -27,7 +27,7 @@ typedef struct {
 
 static bool read_settings(const Arguments *arguments, Settings *settings, GError **error)
 {
-    const char *page = argument(arguments, OPT_OUTPUT);
+    const char *page = argument(arguments, OPT_PAGE);
     *settings = (Settings){
         .page = page,
         .with_code = page || argument(arguments, OPT_ASM),
@@ -51,17 +51,18 @@ static bool read_settings(const Arguments *arguments, Settings *settings, GError
 }
 
 /* The busiest process whose code can be looked at; else NULL, with a note. */
-static const Runner *choose_runner(const Outline *outline, const GArray *runners, bool live)
+static const Runner *choose_runner(const Outline *outline, const GArray *runners, const Source *source)
 {
     bool in_kernel = ((const Scope *)outline->functions->pdata[0])->function.kind == FRAME_KERNEL;
     for (guint i = 0; !in_kernel && i < runners->len; i++)
         if (g_array_index(runners, Runner, i).is_watched)
             return &g_array_index(runners, Runner, i);
-    profile_add_note(outline->profile,
-                     in_kernel ? "no machine code: profd does not hand out the kernel's"
-                     : live
-                         ? "no machine code: it is gone, since every process that ran the function has exited"
-                         : "no machine code: a file holds none; annotate a running process for that");
+    profile_add_note(
+        outline->profile,
+        in_kernel       ? "no machine code: profd does not hand out the kernel's"
+        : source->fleet ? "no machine code: a fleet holds none; run annotate on the host for that"
+        : source->live  ? "no machine code: it is gone, since every process that ran the function has exited"
+                        : "no machine code: a file holds none; annotate a running process for that");
     return NULL;
 }
 
@@ -100,7 +101,7 @@ static json_t *annotate(const Selection *selection, Profile *profile, Settings s
     settings.listing.runners = runners;
     settings.watch.focus = selection->focus;
 
-    const Runner *runner = settings.with_code ? choose_runner(outline, runners, live) : NULL;
+    const Runner *runner = settings.with_code ? choose_runner(outline, runners, selection->source) : NULL;
     json_t *assembly = runner ? assemble(outline, runner, &settings, error) : json_null();
     if (!assembly)
         return NULL;
@@ -146,7 +147,7 @@ const Verb verb_annotate = {
     .min_operands = 1,
     .max_operands = 1,
     .options = OPTIONS_READING | OPTION(ASM) | OPTION(WATCH) | OPTION(HZ) | OPTION(SOURCE) | OPTION(WHOLE) |
-               OPTION(OUTPUT),
+               OPTION(PAGE),
     .details = "FUNC is as for `callers`. Shares are of the function's samples: yellow from 0.5%, orange "
                "from 5%, red from\n"
                "15%. Inlined functions stand under their call sites, and deopts are marked. --asm samples "

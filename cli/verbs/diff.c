@@ -74,7 +74,7 @@ static void add_notes(const Diff *diff)
     if (!diff->by_cpu && has_cpu_time(diff) &&
         diff_is_significant(old, old->selected, new, new->selected, diff->cpu)) {
         g_autofree char *note = g_strdup_printf(
-            "CPU time as a whole went from %.2f to %.2f %s, which shares do not show; --by cpu does",
+            "CPU time as a whole went from %.2f to %.2f %s, which shares do not show; `diff --by cpu` does",
             diff_measure(old, old->selected, diff->cpu), diff_measure(new, new->selected, diff->cpu),
             diff->cpu == DIFF_CORES ? "cores" : "seconds");
         profile_add_note(diff->new, note);
@@ -183,15 +183,19 @@ static bool list_changes(Diff *diff, const Arguments *arguments, GError **error)
 
 static bool draw_changes(Diff *diff, const Arguments *arguments, GError **error)
 {
-    const char *path = argument(arguments, OPT_OUTPUT);
-    const Format *format = format_choose(argument(arguments, OPT_FORMAT), path, &format_collapsed, error);
-    if (!format)
-        return false;
-    if (!format->differential)
+    const char *path = argument(arguments, OPT_DIFF_OUTPUT);
+    const char *for_list =
+        arguments_any(arguments, OPTION(DIFF_BY) | OPTION(SORT) | OPTION(LIMIT) | OPTION(ALL));
+    if (for_list)
+        return error_set_usage(error, "--%s is for the list of changes, not for a flame graph", for_list);
+    const char *name = argument(arguments, OPT_DIFF_FORMAT);
+    const Format *format = format_choose(name, path, NULL, NULL);
+    if (!format || !format->differential)
         return error_set_usage(error, "%s cannot show a difference; write an .html or .svg file",
-                               format->name);
+                               name ?: path);
     if (!output_check(path, format, error) || !run_sides(diff, format, error))
         return false;
+    add_notes(diff);
     print_headers(diff, stderr);
     if (argument(arguments, OPT_JSON) && !output_is_standard(path))
         answer_print_json(headers_json(diff));
@@ -199,8 +203,7 @@ static bool draw_changes(Diff *diff, const Arguments *arguments, GError **error)
     g_autofree char *old = selection_title(&diff->comparison.old, &diff->comparison.old.query);
     g_autofree char *new = selection_title(&diff->comparison.new, &diff->comparison.new.query);
     g_autofree char *title = g_str_equal(old, new) ? g_strdup(new) : g_strconcat(new, " against ", old, NULL);
-    Report report = {
-        .title = title, .profile = diff->new, .base_entries = base, .base_coverage = &diff->old->coverage};
+    Report report = {.title = title, .profile = diff->new, .base_entries = base, .base = diff->old};
     return output_write(path, format, &report, error);
 }
 
@@ -212,7 +215,7 @@ static int run(const Arguments *arguments, GError **error)
         !comparison_open(&diff.comparison, arguments, error))
         return EXIT_FAILURE;
     diff.cpu = diff.comparison.two_files ? DIFF_SECONDS : DIFF_CORES;
-    bool drawn = arguments_any(arguments, OPTION(OUTPUT) | OPTION(FORMAT));
+    bool drawn = arguments_any(arguments, OPTION(DIFF_OUTPUT) | OPTION(DIFF_FORMAT));
     return (drawn ? draw_changes : list_changes)(&diff, arguments, error) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
@@ -223,7 +226,7 @@ const Verb verb_diff = {
     .max_operands = 2,
     .options = OPTIONS_READING | OPTION(DIFF_BY) | OPTION(SORT) | OPTION(LIMIT) | OPTION(ALL) |
                OPTION(BASE_OFFSET) | OPTION(BASE_SINCE) | OPTION(BASE_UNTIL) | OPTION(BASE_LABEL) |
-               OPTION(OUTPUT) | OPTION(FORMAT),
+               OPTION(DIFF_OUTPUT) | OPTION(DIFF_FORMAT),
     .details =
         "Functions match across a deploy, whatever happened to their folders, lines and lambda numbers.\n"
         "Changes that chance could explain are left out. With -o it draws a differential flame graph.\n",

@@ -112,17 +112,23 @@ static const Metric metrics[] = {
     {"sampling_hertz", NULL, "hz", NULL, 1, "Samples a second on each CPU."},
     {"store_bytes", "store", "bytes", NULL, 1, "Size of the history."},
     {"store_max_bytes", "store", "max_bytes", NULL, 1, "Size that the history may reach."},
+    {"store_unsaved_bytes", "store", "unsaved_bytes", NULL, 1, "History that waits in memory for the disk."},
     {"store_oldest_timestamp_seconds", "store", "oldest_ns", NULL, 1.0 / NS_PER_SECOND,
      "Start of the history."},
     {"internal", "counters", NULL, "name", 1, "Figures for diagnosis, whose names may change."},
     {"problems", NULL, "problems", NULL, 1, "Things that are wrong; profctl status names them."},
 };
 
+static void print_heading(const char *name, const char *help)
+{
+    printf("# HELP profd_%s %s\n# TYPE profd_%s %s\n", name, help, name,
+           g_str_has_suffix(name, "_total") ? "counter" : "gauge");
+}
+
 static void print_metric(const Metric *metric, json_t *status)
 {
     json_t *group = metric->group ? json_object_get(status, metric->group) : status;
-    printf("# HELP profd_%s %s\n# TYPE profd_%s %s\n", metric->name, metric->help, metric->name,
-           g_str_has_suffix(metric->name, "_total") ? "counter" : "gauge");
+    print_heading(metric->name, metric->help);
     if (metric->key) {
         const json_t *value = json_object_get(group, metric->key);
         printf("profd_%s %.15g\n", metric->name,
@@ -138,6 +144,23 @@ static void print_metric(const Metric *metric, json_t *status)
     }
 }
 
+static void print_prometheus(json_t *status)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(metrics); i++)
+        print_metric(&metrics[i], status);
+    print_heading("push_lag_seconds", "How far a forwarder is behind.");
+    const json_t *pushes = json_object_get(status, "pushes");
+    for (size_t i = 0; i < json_array_size(pushes); i++) {
+        const json_t *push = json_array_get(pushes, i);
+        g_autoptr(GString) url = g_string_new(NULL);
+        text_append_printable(url, field_text(push, "url") ?: "");
+        g_string_replace(url, "\\", "\\\\", 0);
+        g_string_replace(url, "\"", "\\\"", 0);
+        printf("profd_push_lag_seconds{url=\"%s\"} %" JSON_INTEGER_FORMAT "\n", url->str,
+               field_integer(push, "lag_seconds"));
+    }
+}
+
 static int run(const Arguments *arguments, GError **error)
 {
     if (argument(arguments, OPT_JSON) && argument(arguments, OPT_PROMETHEUS)) {
@@ -150,8 +173,7 @@ static int run(const Arguments *arguments, GError **error)
     if (argument(arguments, OPT_JSON))
         answer_print_json(json_incref(status));
     else if (argument(arguments, OPT_PROMETHEUS))
-        for (size_t i = 0; i < G_N_ELEMENTS(metrics); i++)
-            print_metric(&metrics[i], status);
+        print_prometheus(status);
     else
         print_text(status);
     const char *problem = json_string_value(json_array_get(json_object_get(status, "problems"), 0));

@@ -85,7 +85,7 @@ static void add_names(Table *table, const Profile *profile, const Query *query, 
     for (guint i = 0; i < step->rows->len; i++) {
         const Entry *row = step->rows->pdata[i];
         g_autofree char *name = describe_row(profile, row, query);
-        if (i == 0 || step_cores(step, row->self) >= 0.005)
+        if (i == 0 || step_cores(step, row->self) >= TABLE_LEAST_CORES)
             g_string_append_printf(names, "%s%s %.2f", names->len ? " · " : "", name,
                                    step_cores(step, row->self));
     }

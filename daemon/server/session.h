@@ -5,6 +5,7 @@
 #include "daemon/server/recorder.h"
 #include "daemon/service/state.h"
 
+/* For their memory. The sampler has streams for more. */
 #define MAX_RECORDINGS 8
 
 typedef struct {

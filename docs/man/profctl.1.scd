@@ -88,8 +88,9 @@ A sample must match each kind of selector that is given, and one value of a
 kind that is repeated.
 
 *-p*, *--pid* _pid_[,_pid_...], *--comm* _name_, *--service* _name_, *--unit* _name_
-	A service is a process's *OTEL_SERVICE_NAME*, else its unit, else its
-	script, jar or program. ".service" may be left out.
+	A service is a process's *OTEL_SERVICE_NAME*, else its unit if that is a
+	.service, else its script, jar or program.
+	".service" may be left out.
 
 *--container* _id_
 	Any start of the container's id will do.
@@ -185,7 +186,7 @@ kind that is repeated.
 
 *-o*, *--output* _file_, *--format* collapsed|pprof|speedscope|html|svg|json
 	The format follows from the extension: .folded, .pprof, .speedscope.json,
-	.json, .html or .svg. *diff* draws the last two.
+	.json, .html or .svg. *diff* draws the last two, and *annotate* writes .html alone.
 
 *--hz* _rate_, *-d*, *--duration* _length_, *--no-introspect*
 	For *record*: samples a second (997), when to stop, and naming JIT code from
@@ -213,7 +214,8 @@ kind that is repeated.
 # EXIT STATUS
 
 0 for success, 1 for failure, 2 for wrong usage. A selection without samples is
-a failure, except with *--json*.
+a failure. With *--json* it is an answer, except for an unknown PID, *diff*,
+*callers*, *annotate* and *--focus*.
 
 *record* exits with the command's status: 128 plus the signal if one ended it,
 126 if it cannot run, 127 if it is not found, and 125 if *record* itself fails.

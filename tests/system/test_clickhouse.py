@@ -24,7 +24,7 @@ from fleet import (
     two_shards,
     varied_samples,
 )
-from harness import DEADLINE, PROFCTL, RUNTIMES, Stacks, let_burn, need, profctl, runtime, wait_for
+from harness import DEADLINE, PROFCTL, RUNTIMES, Stacks, let_burn, need, profctl, read_line, runtime, wait_for
 
 pytestmark = pytest.mark.matrix
 START = past_minute(9)
@@ -76,7 +76,7 @@ def current(hosts, tmp_path_factory):
     ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stdin=subprocess.PIPE, text=True) as engine:
         try:
-            url = f"clickhouse+http://127.0.0.1:{int(engine.stdout.readline())}/profd"
+            url = f"clickhouse+http://127.0.0.1:{int(read_line(engine))}/profd"
             yield push_all(hosts, url, folder / "cursors")
         finally:
             engine.kill()
@@ -327,6 +327,7 @@ def test_thinning_and_merged_pauses_keep_the_sums(shards, tmp_path):
             time_ns, frames = START * SECOND + i * 10**6, [
                 script(f"leaf{i}"),
                 script("hot" if i % 4 else "cold"),
+                script("[truncated]"),
             ]
             yield sample(time_ns, frames)
             yield sample(time_ns, frames[1:], type=GC, detail="scavenge", weight_ns=(1000 + 7 * i) * 1000)
@@ -339,6 +340,9 @@ def test_thinning_and_merged_pauses_keep_the_sums(shards, tmp_path):
         assert stacks.total == 6000 and len(stacks.counts) <= 101
         assert stacks.share("cold") == pytest.approx(0.25, abs=0.02)
         assert "estimates" in str(ask(url, "tree", *PERIOD)["notes"])
+        assert "estimates" in str(ask(url, "timeline", "--focus", "hot", *PERIOD)["notes"])
+        assert "a fleet holds none" in str(ask(url, "annotate", "hot", "--asm", *PERIOD)["notes"])
+        assert "100% of the samples have unfinished" in str(ask(url, "top", "-n", 1, *PERIOD)["notes"])
         (local,), (fleet,) = host.json("gc", *PERIOD)["rows"], (answer := ask(url, "gc", *PERIOD))["rows"]
         assert fleet == {**local, "total_ms": pytest.approx(local["total_ms"])} and "merged" in str(
             answer["notes"]

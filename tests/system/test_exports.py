@@ -3,6 +3,7 @@ import html
 import json
 import re
 from collections import Counter
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -33,7 +34,9 @@ def top_of(recording):
 
 def draw(collapsed):
     """The samples of each title that flamegraph.pl draws."""
-    done = run("perl", FLAMEGRAPH, "--minwidth", 0, input=collapsed)
+    if not Path(FLAMEGRAPH).exists():
+        pytest.skip("flamegraph.pl (libdevel-nytprof-perl) is not installed")
+    done = run(need("perl"), FLAMEGRAPH, "--minwidth", 0, input=collapsed)
     assert "Ignored" not in done.stderr
     ElementTree.fromstring(done.stdout)
     samples = Counter()

@@ -12,7 +12,8 @@ import pytest
 from harness import DEADLINE, NOBODY, PROFCTL, ROOT, Stacks, let_burn, need, profctl, run
 from made_profiles import HOSTILE_NAMES, START, SECOND, Frame, Recording
 
-VERBS = "top timeline tree callers diff export record ps status register unregister".split()
+VERBS = re.findall(r"^  (\w+)", profctl("--help").stdout.split("Verbs:")[1].split("Examples:")[0], re.M)
+BASH_COMPLETION = "/usr/share/bash-completion/bash_completion"
 FOLDED = """\
 node;_start;main (a.js:1);parse (a.js:5) 50
 node;_start;main (a.js:1);parse (a.js:5);parse (a.js:5);read_[k] 20
@@ -119,6 +120,31 @@ def test_a_pprof_export_keeps_the_times(spike, tmp_path):
     assert [row["cores"] for row in rows] == [0.5, 3.5, 3.5, 0.5, 0.5, 0.5, 0.5]
 
 
+def test_top_warns_of_markers_that_it_does_not_list():
+    stacks = "node;[truncated];parse 30\nnode;_start;[unknown];parse 20\nnode;_start;parse 50\n"
+    notes = profctl("top", "-i", "-", "-n", 1, input=stacks).stderr
+    assert "30% of the samples have unfinished" in notes and "20% of the samples hold code that" in notes
+
+
+@pytest.mark.parametrize("name", ["change.html", "change.svg"])
+def test_a_drawn_diff_carries_the_notes_of_both_sides(tmp_path, name):
+    for side, stack, count in ("old", ["[truncated]", "serve"], 300), ("new", ["main", "serve"], 900):
+        recording = Recording(10)
+        recording.add(stack, count)
+        recording.save(tmp_path / side)
+    profctl("diff", "old", "new", "-o", name, cwd=tmp_path)
+    drawing = (tmp_path / name).read_text()
+    assert "the base: 100% of the samples have unfinished" in drawing and "CPU time as a whole" in drawing
+
+
+def test_a_replaced_file_keeps_its_mode_whatever_the_umask(folded, tmp_path):
+    output = tmp_path / "shared.folded"
+    output.touch()
+    output.chmod(0o664)
+    profctl("export", "-i", folded, "-o", output, umask=0o077)
+    assert output.read_text() and output.stat().st_mode & 0o777 == 0o664
+
+
 def test_tree_goes_top_down_or_bottom_up(folded):
     def rows(*options):
         return [(row["depth"], row["name"], row["total"])
@@ -194,6 +220,9 @@ def test_names_cannot_reach_the_terminal(tmp_path):
     ("callers", 2, "needs FUNC"),
     ("diff", 2, "two files"),
     ("diff a.folded a.folded -o x.pprof", 2, "cannot show a difference"),
+    ("diff a.folded a.folded -o x.html --by cpu", 2, "--by is for the list of changes"),
+    ("diff a.folded a.folded --format svg -n 3", 2, "--limit is for the list of changes"),
+    ("annotate parse -i a.folded -o x.svg", 2, "ends in .html"),
     ("export -i a.folded -o x.png", 2, "give --format"),
     ("record", 2, "either a command"),
     ("register", 2, "one of --pid"),
@@ -263,6 +292,7 @@ def test_ps_status_and_completion_know_the_daemon_s_processes(daemon, spawn):
     for line in metrics.splitlines():
         assert re.fullmatch(r'# (HELP|TYPE) profd_\w+ .+|profd_\w+(\{\w+="\w+"\})? [0-9.e+]+', line)
     assert int(re.search(r"^profd_samples_total (\d+)$", metrics, re.M)[1]) > 0
+    assert "\nprofd_store_unsaved_bytes 0\n" in metrics
     assert complete_in_bash("top --service busy", daemon.environment) == [r"busy\ \$\(loop\)"]
 
 
@@ -280,8 +310,10 @@ def test_profctl_does_not_load_heavy_libraries_at_its_start():
 
 
 def complete_in_bash(line, environment=None):
+    if not os.path.exists(BASH_COMPLETION):
+        pytest.skip("bash-completion is not installed")
     script = f"""
-        source /usr/share/bash-completion/bash_completion; source "{ROOT}/cli/completion/profctl.bash"
+        source {BASH_COMPLETION}; source "{ROOT}/cli/completion/profctl.bash"
         COMP_LINE="profctl $1"; COMP_POINT=${{#COMP_LINE}}
         COMP_WORDS=(profctl "${{@:2}}"); COMP_CWORD=$(($# - 1))
         _profctl "{PROFCTL}"; printf '%s\\n' "${{COMPREPLY[@]}}" """
@@ -292,6 +324,8 @@ def test_bash_completes_verbs_options_and_values():
     assert complete_in_bash("t") == ["top", "timeline", "tree"]
     assert complete_in_bash("diff --base-s") == ["--base-since"]
     assert complete_in_bash("export --format s") == ["speedscope", "svg"]
+    assert complete_in_bash("diff --format s") == ["svg"]
+    assert set(complete_in_bash("")) == set(VERBS)
 
 
 def test_zsh_completes_verbs_options_values_and_files(folded):

@@ -200,6 +200,8 @@ def test_an_outage_shows_in_the_status_and_loses_nothing(host, tmp_path, spawn):
         )
         wait_for(lambda: "lags by" in host.ctl("status", "--check", check=False).stderr, "the lag to show")
         assert host.json("status")["pushes"][0]["lag_seconds"] >= 9 * 60
+        metric = f'\nprofd_push_lag_seconds{{url="{host.json("status")["pushes"][0]["url"]}"}} '
+        assert metric in host.ctl("status", "--prometheus").stdout
         assert "another `profctl push`" in push(host, address, tmp_path, check=False).stderr
         server.failures.clear()
         forwarder.terminate()

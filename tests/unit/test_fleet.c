@@ -70,13 +70,16 @@ TEST(thinning_keeps_each_thread_s_sum_and_each_branch_nearly)
     enum {
         THREADS = 3,
         BRANCHES = 8,
+        STACKS = 3000,
         LIMIT = 200
     };
     for (guint32 seed = 1; seed <= 20; seed++) {
         g_autoptr(GRand) random = g_rand_new_with_seed(seed);
         g_autoptr(Profile) profile = profile_new();
         int64_t sums[THREADS + 1][BRANCHES] = {0}, all = 0;
-        for (int i = 0; i < 3000; i++) {
+        for (uint32_t line = 0; line < STACKS; line++)
+            profile_intern_frame(profile, &(FrameInfo){.name = "f", .line = line});
+        for (int i = 0; i < STACKS; i++) {
             FrameId branch = g_rand_int_range(random, 0, BRANCHES);
             uint64_t count = i % 500 ? g_rand_int_range(random, 1, 4) : 400;
             Entry entry = {profile_push(profile, profile_push(profile, STACK_ROOT, branch), i),

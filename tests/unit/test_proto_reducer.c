@@ -353,6 +353,29 @@ TEST(of_very_many_pauses_the_long_ones_stay_apart)
     assert_int_equal(apart, PAUSES / ONE_LONG_IN);
 }
 
+TEST(stacks_that_come_in_every_step_are_pruned_below_their_limit)
+{
+    enum {
+        STEPS = 150,
+        STACKS = 20000
+    };
+    Query query = {.since_ns = START_NS, .step_ns = NS_PER_MINUTE, .limit = STACKS, .keep = KEEP_LINES};
+    g_autoptr(Reducer) reducer = reducer_new(&query);
+    for (int64_t step = 0; step < STEPS; step++) {
+        for (uint32_t line = 1; line <= STACKS; line++) {
+            FrameId frame = reducer_frame(reducer, &(FrameInfo){.name = "f", .line = line});
+            reducer_add(reducer, &(Entry){.stack = reducer_push(reducer, STACK_ROOT, frame),
+                                          .time_ns = START_NS + step * NS_PER_MINUTE,
+                                          .self = {1, line}});
+        }
+        reducer_compact(reducer);
+    }
+    g_autoptr(Profile) stacks = reducer_finish(reducer);
+    assert_in_range(stacks->entries.count * sizeof(Entry), 1, 160 << 20);
+    assert_int_equal(count_samples(stacks), STEPS * STACKS);
+    assert_non_null(strstr(stacks->coverage.notes->pdata[0], FRAME_NAME_PRUNED));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -367,6 +390,7 @@ int main(void)
         cmocka_unit_test(a_long_recording_lengthens_its_steps_and_keeps_every_sample),
         cmocka_unit_test(a_table_with_many_steps_keeps_the_hottest_of_each_and_every_sum),
         cmocka_unit_test(of_very_many_pauses_the_long_ones_stay_apart),
+        cmocka_unit_test(stacks_that_come_in_every_step_are_pruned_below_their_limit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
