@@ -61,7 +61,7 @@ add_guest_script() {
     # Emulation makes calls and returns so slow that functions which only call others take 0.1% of the time,
     # and the score counts that as wrong. Each leaf therefore works for ten times as long.
     for language in c js; do
-        tests/truth/make-program $language | sed -E 's/i < [0-9]+/&0/' >"$1/rig/truth.$language"
+        tests/truth/make-program $language --work 10 >"$1/rig/truth.$language"
     done
     gcc -O2 -g -static "$1/rig/truth.c" -o "$1/rig/truth"
     cat >"$1/etc/systemd/system/rig.service" <<END

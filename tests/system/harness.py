@@ -303,10 +303,10 @@ class Truth:
 
     FILES = {"c": "truth.c", "js": "truth.js", "java": "Main.java", "python": "truth.py"}
 
-    def __init__(self, language, folder, seed=1, depth=3):
+    def __init__(self, language, folder, seed=1, depth=3, work=1):
         self.source = folder / self.FILES[language]
         self.source.write_text(run(sys.executable, ROOT / "tests/truth/make-program", language,
-                                   "--seed", seed, "--depth", depth).stdout)
+                                   "--seed", seed, "--depth", depth, "--work", work).stdout)
 
     def record(self, daemon, *command, seconds=TRUTH_SECONDS, **options):
         """Record `command SECONDS`; again and for longer if a loaded machine gave it too little CPU."""

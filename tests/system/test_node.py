@@ -47,16 +47,16 @@ def described(daemon, pid):
 
 @pytest.mark.parametrize("build, tier", builds_and_tiers(TIERS))
 def test_stacks_are_true_in_every_tier(recorder, tmp_path, build, tier):
-    truth = Truth("js", tmp_path)
-    command = *node_in_tier(build, tier), truth.source
-    if (build, tier) == ("installed", "default") and not IS_FULL:  # one full run, whatever the setting
-        stacks = truth.record(recorder, *command, seconds=FULL_SECONDS)
-        truth.check_target(stacks, max_broken=0.1, min_tiny=10, **TARGETS)
-    else:
-        truth.check(truth.record(recorder, *command, seconds=SECONDS), min_tiny=10, **LIMITS)
+    """The installed Node with no flags always gets a full run. Its leaves work for longer: on a busy machine,
+    functions that only call others truly take 0.3% of the time, which the score counts as wrong."""
+    is_promoted = (build, tier) == ("installed", "default") and not IS_FULL
+    seconds, work, limits = (FULL_SECONDS, 10, TARGETS) if is_promoted else (SECONDS, 1, LIMITS)
+    truth = Truth("js", tmp_path, work=work)
+    stacks = truth.record(recorder, *node_in_tier(build, tier), truth.source, seconds=seconds)
+    truth.check(stacks, min_tiny=10, **limits)
     if tier != "default":
-        work = recorder.export("-i", recorder.recording, "--tiers").where(r"_(spin|tiny) [^;]*$")
-        assert work.self_share(rf"\[{tier}\]$") > 0.7, work
+        leaves = recorder.export("-i", recorder.recording, "--tiers").where(r"_(spin|tiny) [^;]*$")
+        assert leaves.self_share(rf"\[{tier}\]$") > 0.7, leaves
 
 
 @pytest.mark.matrix
