@@ -4,8 +4,7 @@ import time
 
 import pytest
 
-from conftest import daemons
-from harness import need
+from harness import daemons, need
 
 SECONDS = float(os.environ.get("PROFD_DIFF_SECONDS", 1.5))
 SERVICE = """%(padding)s
