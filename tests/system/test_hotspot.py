@@ -15,8 +15,9 @@ MODES = {"default": [], "interpreter": ["-Xint"], "c1": ["-XX:TieredStopAtLevel=
 # An inlined method's call to a stub is placed only approximately.
 SHAPE_MODES = {"default": ["-Xbatch", "-XX:CompileCommand=dontinline,Shapes::power"],
                "interpreter": ["-Xint"]}
-SHAPES = ["lines", "names", "lambdas", "handles", "calls", "intrinsics", "jni", "exceptions", "deoptimised",
-          "unloading", "deep", "tooDeep"]
+# `step` is a small part of `calls`, which therefore runs thrice.
+SHAPES = ["lines", "names", "lambdas", "handles", *["calls"] * 3, "intrinsics", "jni", "exceptions",
+          "deoptimised", "unloading", "deep", "tooDeep"]
 MAIN = r"^[^[]*;JavaMain;.*;Shapes\.main;Shapes\.run"
 
 

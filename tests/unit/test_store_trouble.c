@@ -351,7 +351,7 @@ TEST(a_kill_at_any_moment_costs_the_last_ten_seconds_at_most)
                 run_until_killed(history, reached);
             _exit(1);
         }
-        if (i % 2) /* the others may be killed while they open the store */
+        if (i % 4 == 0) /* the others may be killed while they open the store */
             await_a_save(reached, history->now_ns);
         g_usleep(g_rand_int_range(random, 0, 20000));
         kill(child, SIGKILL);
