@@ -14,7 +14,8 @@
 #define KERNEL_FILE 0
 
 typedef struct {
-    uint32_t file : 28;
+    uint32_t file : 27;
+    uint32_t is_used : 1; /* since the last ageing */
     uint32_t awaits_symbol : 1;
     uint32_t is_symbol : 1;
     uint32_t awaits_source : 1;
@@ -65,6 +66,28 @@ void machine_names_free(MachineNames *names)
     g_free(names);
 }
 
+static void age_bucket(Entry *bucket)
+{
+    Entry *kept = bucket;
+    for (Entry *entry = bucket; entry < bucket + WAYS && entry->frame; entry++) {
+        Entry aged = *entry;
+        *entry = (Entry){0};
+        if (aged.is_used) {
+            aged.is_used = false;
+            *kept++ = aged;
+        } else {
+            entry_clear(&aged);
+        }
+    }
+}
+
+void machine_names_age(MachineNames *names)
+{
+    for (size_t bucket = 0; bucket < G_N_ELEMENTS(names->buckets); bucket++)
+        age_bucket(names->buckets[bucket]);
+    kernel_symbols_forget(names->kernel);
+}
+
 void machine_names_note_kernel_code(MachineNames *names, const MappedFile *code)
 {
     kernel_symbols_note(names->kernel, code->start, code->end - code->start, code->path);
@@ -79,8 +102,11 @@ static Entry *find(MachineNames *names, uint32_t file, uint32_t address)
 {
     Entry *bucket = bucket_of(names, file, address);
     for (Entry *entry = bucket; entry < bucket + WAYS; entry++)
-        if (entry->address == address && entry->file == file && entry->frame)
+        if (entry->address == address && entry->file == file && entry->frame) {
+            if (!entry->is_used) /* a write would dirty the line */
+                entry->is_used = true;
             return entry;
+        }
     return NULL;
 }
 

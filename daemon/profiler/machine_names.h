@@ -26,5 +26,7 @@ NativeName machine_names_native(MachineNames *names, const Mapping *mapping, Tar
 
 /* To be called between batches of samples. */
 void machine_names_work(MachineNames *names);
+/* Forgets the addresses that no sample has come back to since the last call. */
+void machine_names_age(MachineNames *names);
 /* See PROCESS_KERNEL_CODE. */
 void machine_names_note_kernel_code(MachineNames *names, const MappedFile *code);

@@ -15,6 +15,7 @@
 #define IDLE_SAMPLES 10
 #define TICKS_PER_HOTPLUG_CHECK 2
 #define TICKS_PER_TIDYING 30
+#define TICKS_PER_AGEING 300
 /* A process is still sampled for a while after its exit is reported, as the kernel takes it apart. */
 #define AFTERLIFE_NS CLOCK_SECOND
 
@@ -66,6 +67,13 @@ static void tidy(Profiler *profiler)
     malloc_trim(0);
 }
 
+/* Rare samples reach ever more functions. Without this, their names would pile up for days. */
+static void age_names(Pipeline *pipeline)
+{
+    machine_names_age(stack_namer_machine_names(pipeline->namer));
+    binary_cache_forget_names(pipeline->world.binaries);
+}
+
 static int on_timer(sd_event_source *source, uint64_t now_us G_GNUC_UNUSED, void *context)
 {
     Profiler *profiler = context;
@@ -79,6 +87,8 @@ static int on_timer(sd_event_source *source, uint64_t now_us G_GNUC_UNUSED, void
         capture_follow_hotplug(profiler->capture);
     if (profiler->on_tick)
         profiler->on_tick(profiler->tick_context);
+    if (profiler->ticks % TICKS_PER_AGEING == 0)
+        age_names(pipeline);
     if (profiler->ticks % TICKS_PER_TIDYING == 0)
         tidy(profiler);
 

@@ -22,6 +22,8 @@ bool binary_cache_has_room(BinaryCache *cache, Target *target);
 /* Closes files that nobody references, so that their disks can be unmounted, and bounds what is kept of
  * them. Called about once a second. */
 void binary_cache_trim(BinaryCache *cache);
+/* Frees the names of functions, which are read again when they are needed. */
+void binary_cache_forget_names(BinaryCache *cache);
 
 Binary *binary_ref(Binary *binary);
 void binary_unref(Binary *binary);

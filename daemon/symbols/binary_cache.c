@@ -227,6 +227,12 @@ static void bound_names(BinaryCache *cache)
     }
 }
 
+void binary_cache_forget_names(BinaryCache *cache)
+{
+    for (guint i = 0; i < cache->binaries->len; i++)
+        binary_forget_names(cache->binaries->pdata[i]);
+}
+
 static bool is_deleted(const Binary *binary)
 {
     struct stat now;

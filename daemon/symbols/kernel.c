@@ -60,6 +60,11 @@ void kernel_symbols_note(KernelSymbols *symbols, uint64_t address, uint64_t size
         remember(symbols->generated, address, size, intern(symbols, name, GENERATED_MODULE));
 }
 
+void kernel_symbols_forget(KernelSymbols *symbols)
+{
+    code_map_clear(symbols->core);
+}
+
 /* The kernel gives these no module. A program's name goes on with its tag, the others' with a number. */
 static bool is_generated(const char *name)
 {

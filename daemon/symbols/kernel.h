@@ -19,5 +19,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(KernelSymbols, kernel_symbols_free)
 /* Never NULL: an address without a symbol is [unknown]. Borrowed until the next sweep. `is_fixed` says
  * whether the name is there for good, as modules' and BPF programs' are not. */
 Frame *kernel_symbols_at(KernelSymbols *symbols, uint64_t address, bool *is_fixed);
+/* Frees the names that can be asked for again. */
+void kernel_symbols_forget(KernelSymbols *symbols);
 /* From PERF_RECORD_KSYMBOL: a BPF program or trampoline has come or, if `name` is NULL, gone. */
 void kernel_symbols_note(KernelSymbols *symbols, uint64_t address, uint64_t size, const char *name);
