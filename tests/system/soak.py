@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 from harness import PROFCTL, compile_c, cpu_seconds, need, run
+from javascript import PERF_MAP_FLAGS
 
 UNITS = {"s": 1, "m": 60, "h": 3600}
 DURATION = os.environ.get("PROFD_SOAK_DURATION", "1h")
@@ -79,8 +80,7 @@ def test_memory_and_descriptors_stay_flat_and_no_target_is_harmed(daemon, spawn,
     brief = compile_c(BRIEF_C, tmp_path / "brief")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "cwd": tmp_path}
     targets = [spawn(node, "--expose-gc", "-e", CHURN_JS, **pipes),
-               spawn(node, "--expose-gc", "--perf-basic-prof", "--interpreted-frames-native-stack", "-e",
-                     CHURN_JS, **pipes),
+               spawn(node, "--expose-gc", *PERF_MAP_FLAGS, "-e", CHURN_JS, **pipes),
                spawn("/usr/bin/python3", "-c", CHURN_PYTHON, **pipes)]
     readings, start = [], time.monotonic()
     try:
