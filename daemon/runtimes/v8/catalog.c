@@ -72,7 +72,7 @@ static V8Function *look_up(V8Catalog *catalog, uint64_t identity, uint64_t share
     if (!function && !(function = load(catalog, shared, identity)))
         return NULL;
     function->shared = shared;
-    function->used = true;
+    function->idle_sweeps = 0;
     return function;
 }
 
@@ -126,12 +126,13 @@ size_t v8_catalog_size(const V8Catalog *catalog)
     return size;
 }
 
-static gboolean function_is_idle(void *key G_GNUC_UNUSED, void *value, void *context G_GNUC_UNUSED)
+static gboolean function_is_idle(void *key G_GNUC_UNUSED, void *value, void *idle_sweeps)
 {
     V8Function *function = value;
-    bool idle = !function->used && !function->references;
-    function->used = false;
-    return idle;
+    if (function->idle_sweeps >= GPOINTER_TO_UINT(idle_sweeps))
+        return !function->references;
+    function->idle_sweeps++;
+    return false;
 }
 
 static gboolean script_is_idle(void *key G_GNUC_UNUSED, void *value, void *context G_GNUC_UNUSED)
@@ -140,8 +141,8 @@ static gboolean script_is_idle(void *key G_GNUC_UNUSED, void *value, void *conte
     return !script->references && !script->pending;
 }
 
-void v8_catalog_sweep(V8Catalog *catalog)
+void v8_catalog_sweep(V8Catalog *catalog, unsigned idle_sweeps)
 {
-    g_hash_table_foreach_remove(catalog->functions, function_is_idle, NULL);
+    g_hash_table_foreach_remove(catalog->functions, function_is_idle, GUINT_TO_POINTER(idle_sweeps));
     g_hash_table_foreach_remove(catalog->scripts, script_is_idle, NULL);
 }

@@ -30,5 +30,5 @@ V8Function *v8_catalog_function_at(V8Catalog *catalog, uint64_t shared);
 bool v8_catalog_settle(V8Catalog *catalog);
 
 size_t v8_catalog_size(const V8Catalog *catalog);
-/* Frees what nothing refers to, and has not been used since the last sweep. */
-void v8_catalog_sweep(V8Catalog *catalog);
+/* Frees what nothing refers to, and has lain unused through `idle_sweeps` earlier sweeps. */
+void v8_catalog_sweep(V8Catalog *catalog, unsigned idle_sweeps);

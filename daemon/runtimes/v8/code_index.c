@@ -107,7 +107,7 @@ V8Compiled *v8_code_index_at(V8CodeIndex *index, V8Catalog *catalog, uint64_t ad
         compiled = load(index, catalog, address, search);
     if (!compiled || !was_read_by(compiled, moment) || !can_be_of(compiled, function))
         return NULL;
-    compiled->used = true;
+    compiled->idle_sweeps = 0;
     if (moment.epoch <= compiled->last && compiled->function)
         return compiled;
 
@@ -130,16 +130,15 @@ void v8_code_index_forget_frames(V8CodeIndex *index)
         v8_sites_clear(&place_at(index, i)->compiled->sites);
 }
 
-void v8_code_index_sweep(V8CodeIndex *index)
+void v8_code_index_sweep(V8CodeIndex *index, unsigned idle_sweeps)
 {
     guint kept = 0;
     for (guint i = 0; i < index->places->len; i++) {
         Place place = *place_at(index, i);
-        if (place.compiled->used)
+        if (place.compiled->idle_sweeps++ < idle_sweeps)
             *place_at(index, kept++) = place;
         else
             g_ptr_array_add(index->replaced, place.compiled);
-        place.compiled->used = false;
     }
     g_array_set_size(index->places, kept);
     v8_code_index_free_replaced(index);

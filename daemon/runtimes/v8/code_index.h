@@ -31,7 +31,7 @@ V8Compiled *v8_code_index_known(const V8CodeIndex *index, uint64_t address, V8Mo
 /* Each of these three invalidates the sites that have been handed out. */
 void v8_code_index_free_replaced(V8CodeIndex *index);
 void v8_code_index_forget_frames(V8CodeIndex *index);
-/* Frees what has not been used since the last sweep. */
-void v8_code_index_sweep(V8CodeIndex *index);
+/* Frees what has lain unused through `idle_sweeps` earlier sweeps. */
+void v8_code_index_sweep(V8CodeIndex *index, unsigned idle_sweeps);
 
 size_t v8_code_index_size(const V8CodeIndex *index);

@@ -26,7 +26,7 @@ typedef struct {
     GArray *safepoints; /* with `exits`: read when first needed */
     V8Exits exits;
     V8Sites sites;
-    bool used;
+    uint8_t idle_sweeps; /* since it was last used */
 } V8Compiled;
 
 /* NULL if it cannot be read. */

@@ -32,7 +32,7 @@ typedef struct {
 
     V8Sites sites; /* by bytecode offset; and each of its frames, by line, tier and flags */
     uint32_t references;
-    bool used;
+    uint8_t idle_sweeps; /* since it was last used */
 } V8Function;
 
 /* Reads a SharedFunctionInfo and its Script. False for any other object, and for builtins. */

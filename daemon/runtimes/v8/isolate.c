@@ -6,11 +6,14 @@ enum {
     ROUGH_USES = 32,
     MAX_OWNERS = 1 << 16,
 
-    /* A sweep comes when the caches have grown by half since the last, and every so often anyway. */
+    /* A hard sweep comes when the caches have grown by half since the last. Otherwise mild ones come often:
+     * freeing much at once would leave the heap full of holes. */
     FIRST_SIZE_LIMIT = 3 << 20,
     MAX_SIZE = 24 << 20,
     TICKS_PER_MEASURE = 4,
-    TICKS_PER_SWEEP = 300,
+    TICKS_PER_SWEEP = 60,
+    IDLE_SWEEPS_MILD = 4,
+    IDLE_SWEEPS_HARD = 1,
 };
 
 V8Isolate *v8_isolate_new(const RuntimeHome *home, const V8Layout *layout, MapLoader *maps, uint64_t heap)
@@ -94,29 +97,31 @@ static size_t measure(V8Isolate *isolate)
     return isolate->size;
 }
 
-static gboolean owner_is_idle(void *key G_GNUC_UNUSED, void *function, void *context G_GNUC_UNUSED)
+static gboolean owner_is_idle(void *key G_GNUC_UNUSED, void *function, void *idle_sweeps)
 {
-    return !((V8Function *)function)->used;
+    return ((V8Function *)function)->idle_sweeps >= GPOINTER_TO_UINT(idle_sweeps);
 }
 
-static void sweep(V8Isolate *isolate)
+static void sweep(V8Isolate *isolate, unsigned idle_sweeps)
 {
     /* What is in the cache is used without being marked so; emptying it has that done again. */
     empty_cache(isolate);
-    g_hash_table_foreach_remove(isolate->owners, owner_is_idle, NULL);
-    v8_code_index_sweep(&isolate->codes);
-    v8_catalog_sweep(&isolate->catalog);
+    g_hash_table_foreach_remove(isolate->owners, owner_is_idle, GUINT_TO_POINTER(idle_sweeps));
+    v8_code_index_sweep(&isolate->codes, idle_sweeps);
+    v8_catalog_sweep(&isolate->catalog, idle_sweeps);
 }
 
 void v8_isolate_tick(V8Isolate *isolate)
 {
     isolate->epochs = 0;
-    if (isolate->idle_ticks++ > TICKS_PER_MEASURE || ++isolate->ticks_since_sweep % TICKS_PER_MEASURE ||
-        (isolate->ticks_since_sweep < TICKS_PER_SWEEP && measure(isolate) < isolate->size_limit))
+    if (isolate->idle_ticks++ > TICKS_PER_MEASURE || ++isolate->ticks_since_sweep % TICKS_PER_MEASURE)
         return;
-    sweep(isolate);
+    bool has_room = measure(isolate) < isolate->size_limit;
+    if (has_room && isolate->ticks_since_sweep < TICKS_PER_SWEEP)
+        return;
+    sweep(isolate, has_room ? IDLE_SWEEPS_MILD : IDLE_SWEEPS_HARD);
     if (measure(isolate) > MAX_SIZE)
-        sweep(isolate);
+        sweep(isolate, IDLE_SWEEPS_HARD);
     isolate->needs_identities = true;
     isolate->size_limit = CLAMP(measure(isolate) * 3 / 2, FIRST_SIZE_LIMIT, MAX_SIZE);
     isolate->ticks_since_sweep = 0;
@@ -156,7 +161,7 @@ static V8Function *owner_of(V8Isolate *isolate, uint64_t address)
     bool holds = !isolate->moment.late && isolate->moment.epoch == isolate->epoch;
     V8Function *function = holds ? g_hash_table_lookup(isolate->owners, GSIZE_TO_POINTER(address)) : NULL;
     if (function)
-        function->used = true;
+        function->idle_sweeps = 0;
     return function;
 }
 
