@@ -10,6 +10,7 @@
 
 #define POLL_NS (500 * CLOCK_MILLISECOND) /* between looks for a map that nothing calls for */
 #define RETRY_NS (20 * CLOCK_MILLISECOND) /* between looks while code goes unnamed, at first */
+#define FREE_LOOKS 8 /* come without a pause: a map often appears a moment after the first miss */
 #define EAGER_LOOKS 50
 #define MAX_INHERITED_FD 16
 #define MAX_MAPS_BYTES (1 << 20)
@@ -161,8 +162,9 @@ static void seek_map_for(JitSymbols *symbols, JitMoment moment)
         return;
     /* A child's first lines must be seen before its parent's names are used for the same addresses. */
     bool inherits = symbols->parent && jit_symbols_source(symbols->parent);
-    uint64_t pause_ns = inherits ? 0 : symbols->misses < EAGER_LOOKS ? RETRY_NS : POLL_NS;
-    if (symbols->misses && (uint64_t)clock_now_ns(CLOCK_MONOTONIC) < symbols->sought_ns + pause_ns)
+    uint64_t pause_ns = symbols->misses < EAGER_LOOKS ? RETRY_NS : POLL_NS;
+    if (!inherits && symbols->misses >= FREE_LOOKS &&
+        (uint64_t)clock_now_ns(CLOCK_MONOTONIC) < symbols->sought_ns + pause_ns)
         return;
     seek_map(symbols);
     if (symbols->misses++ == 0 && !symbols->map && symbols->target)

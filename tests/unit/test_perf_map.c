@@ -179,7 +179,6 @@ TEST(a_late_map_is_found)
     assert_name(0x100, now_with(UNSTAMPED), "");
     assert_null(jit_symbols_source(world->symbols));
     append(world, "100 10 late\n");
-    let_ticks_pass();
     assert_name(0x100, now_with(UNSTAMPED), "late");
     assert_string_equal(jit_symbols_source(world->symbols), "perf map");
 }
