@@ -13,6 +13,9 @@
  * coming and none is pressing. A sample that needs them reads them in any case. */
 #define SHORTEST_PAUSE_US 4000
 #define LONGEST_PAUSE_US 512000
+/* A program that has replaced a library will do so again, and its stacks are cut until we hear of it. */
+#define WARY_US (5 * G_USEC_PER_SEC)
+#define LONGEST_WARY_PAUSE_US 32000
 
 typedef struct {
     int event, link; /* -1 while closed */
@@ -35,6 +38,7 @@ struct Capture {
     uint64_t pause_us;
     uint64_t read_until_ns;
     uint64_t armed_us;
+    int64_t wary_until_us;
 };
 
 static void timer_close(Timer *timer)
@@ -90,9 +94,12 @@ static void pause_for(Capture *capture, uint64_t pause_us)
 
 static void hand_on_events(Capture *capture, uint64_t until_ns)
 {
-    for (const ProcessEvent *event; (event = sideband_next(capture->sideband, until_ns));)
-        if (capture->handler.on_event(capture->handler.context, event))
-            pause_for(capture, 0);
+    for (const ProcessEvent *event; (event = sideband_next(capture->sideband, until_ns));) {
+        if (!capture->handler.on_event(capture->handler.context, event))
+            continue;
+        capture->wary_until_us = g_get_monotonic_time() + WARY_US;
+        pause_for(capture, 0);
+    }
 }
 
 /* Pauses at the present, so that samples which come faster than they are read cannot hold up the loop. */
@@ -130,8 +137,10 @@ static void listen_or_pause(Capture *capture)
     if (!sideband_hush_if_busy(capture->sideband) ||
         sd_event_source_get_enabled(capture->on_pause_over, NULL) > 0)
         return;
-    bool keep_coming = g_get_monotonic_time() - capture->armed_us < LONGEST_PAUSE_US;
-    pause_for(capture, keep_coming ? MIN(2 * capture->pause_us, LONGEST_PAUSE_US) : 0);
+    int64_t now_us = g_get_monotonic_time();
+    uint64_t longest_us = now_us < capture->wary_until_us ? LONGEST_WARY_PAUSE_US : LONGEST_PAUSE_US;
+    bool keep_coming = now_us - capture->armed_us < LONGEST_PAUSE_US;
+    pause_for(capture, keep_coming ? MIN(2 * capture->pause_us, longest_us) : 0);
 }
 
 static int on_pause_over(sd_event_source *source G_GNUC_UNUSED, uint64_t now_us, void *context)

@@ -88,7 +88,7 @@ def test_a_library_loaded_at_the_address_of_an_unloaded_one_has_its_own_names(re
         FN use_second(void) { return use("./second.so"); }
         int main(void) {
             warm_up(0.2);
-            for (int i = 0; i < 3; i++) if (use_first() != use_second()) return 1;
+            for (int i = 0; i < 4; i++) if (use_first() != use_second()) return 1;
         }""", tmp_path / "loader", "-DNAME=warm_up", "-fno-optimize-sibling-calls")
     stacks = recorder.record(program, cwd=tmp_path)
     assert stacks.share("use_first;.*in_second|use_second;.*in_first") == 0
