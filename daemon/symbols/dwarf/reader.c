@@ -5,6 +5,7 @@
 #include "daemon/symbols/dwarf/die.h"
 
 #include <dwarf.h>
+#include <gelf.h>
 #include <string.h>
 
 #define MAX_TREE_DEPTH 512
@@ -226,12 +227,38 @@ static GByteArray *read_units(Dwarf *dwarf, const Extent *extents, size_t count)
     return pack(&reader);
 }
 
-GByteArray *dwarf_read(Elf *file, Elf *shared_file, const Extent *extents, size_t count)
+/* Before 0.189, libdw reads on past the end of a section whose last string has no end. */
+static bool has_open_string(Elf *file)
+{
+    size_t names = 0;
+    elf_getshdrstrndx(file, &names);
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file, section));) {
+        GElf_Shdr header;
+        const char *name = gelf_getshdr(section, &header) ? elf_strptr(file, names, header.sh_name) : NULL;
+        if (!name || !(g_str_has_suffix(name, "_str") || g_str_has_suffix(name, "_str.dwo")))
+            continue;
+        const Elf_Data *data = elf_getdata(section, NULL);
+        if (data && data->d_buf && data->d_size && ((const char *)data->d_buf)[data->d_size - 1])
+            return true;
+    }
+    return false;
+}
+
+/* Opening inflates the sections, so they are checked afterwards. */
+static Dwarf *open_dwarf(Elf *file)
 {
     Dwarf *dwarf = file ? dwarf_begin_elf(file, DWARF_C_READ, NULL) : NULL;
+    if (dwarf && has_open_string(file))
+        dwarf_end(g_steal_pointer(&dwarf));
+    return dwarf;
+}
+
+GByteArray *dwarf_read(Elf *file, Elf *shared_file, const Extent *extents, size_t count)
+{
+    Dwarf *dwarf = open_dwarf(file);
     if (!dwarf)
         return NULL;
-    Dwarf *shared = shared_file ? dwarf_begin_elf(shared_file, DWARF_C_READ, NULL) : NULL;
+    Dwarf *shared = open_dwarf(shared_file);
     if (shared)
         dwarf_setalt(dwarf, shared);
     GByteArray *answer = read_units(dwarf, extents, count);
