@@ -32,7 +32,9 @@ struct V8Builtins {
     uint32_t count, span;
     uint64_t table_before_heap; /* from the isolate's table of entry points to its Heap */
     uint32_t first_id;
-    uint64_t original; /* of the first builtin, in the binary; 0 until known */
+    uint64_t original; /* of the first builtin, in the binary; 0 if unknown */
+    uint64_t metadata; /* its address in the binary */
+    bool is_relocated; /* so that it has to be read from the process */
     V8BytecodeSizes sizes;
     struct {
         uint32_t offset;
@@ -118,23 +120,26 @@ static uint64_t scan_for_metadata(const RuntimeHome *home, const Memory *memory,
 
 /* In position-independent code the table is relocated, so that only the process has its pointers. Else it
  * is in .rodata, which is large: that is read from the file, to leave the process's pages alone. */
-static Metadata *read_metadata(const RuntimeHome *home, Extent strings, size_t count)
+static uint64_t find_metadata(const RuntimeHome *home, Extent strings, const V8Builtins *earlier,
+                              const Memory **memory)
 {
-    const Memory *memory = home->memory;
-    uint64_t address = 0;
+    *memory = earlier && !earlier->is_relocated ? binary_memory(home->binary) : home->memory;
+    uint64_t address = earlier ? earlier->metadata + home->bias : 0;
+    if (earlier && scan_for_metadata(home, *memory, (Extent){address, V8_WORD}, strings) == address)
+        return address;
+    *memory = home->memory;
+    address = 0;
     static const char *const relocated[] = {".data.rel.ro", ".data"};
     Extent range;
     for (size_t i = 0; !address && i < G_N_ELEMENTS(relocated); i++)
         if (binary_section(home->binary, relocated[i], &range))
             address =
-                scan_for_metadata(home, memory, (Extent){range.address + home->bias, range.size}, strings);
+                scan_for_metadata(home, *memory, (Extent){range.address + home->bias, range.size}, strings);
     if (!address && !home->bias) {
-        memory = binary_memory(home->binary);
-        address = scan_for_metadata(home, memory, strings, strings);
+        *memory = binary_memory(home->binary);
+        address = scan_for_metadata(home, *memory, strings, strings);
     }
-    g_autofree Metadata *rows = g_new(Metadata, count);
-    return address && memory_read(memory, address, rows, count * sizeof *rows) ? g_steal_pointer(&rows)
-                                                                               : NULL;
+    return address;
 }
 
 /* The interpreter's trampoline finds the table among the isolate's external references, and so do we. */
@@ -159,6 +164,16 @@ static int compare_offsets(const void *left, const void *right)
     return (a->offset > b->offset) - (a->offset < b->offset);
 }
 
+/* An isolate with its own copy still reaches the original through Code objects that all isolates share. */
+static uint64_t find_original(const RuntimeHome *home, V8Heap *heap, uint64_t entry, uint64_t code)
+{
+    Extent text;
+    uint64_t start = heap->layout->code_start ? v8_heap_field(heap, code, heap->layout->code_start) : entry;
+    return binary_section(home->binary, ".text", &text) && extent_holds(text, start - home->bias)
+               ? start - home->bias
+               : 0;
+}
+
 static void list_builtins(V8Builtins *builtins, const uint64_t *entries, const Metadata *rows, uint64_t bias)
 {
     for (uint32_t id = 0; id < builtins->count; id++)
@@ -176,52 +191,77 @@ static void list_builtins(V8Builtins *builtins, const uint64_t *entries, const M
     builtins->span = builtins->sorted[builtins->count - 1].offset + LAST_SIZE;
 }
 
-V8Builtins *v8_builtins_new(const RuntimeHome *home, V8Heap *heap)
+static bool are_same(const V8Builtins *a, const V8Builtins *b)
+{
+    if (a->count != b->count || a->table_before_heap != b->table_before_heap || a->first_id != b->first_id ||
+        a->original != b->original || memcmp(&a->sizes, &b->sizes, sizeof a->sizes) != 0)
+        return false;
+    for (uint32_t i = 0; i < a->count; i++) {
+        const V8Builtin *left = &a->sorted[i], *right = &b->sorted[i];
+        if (left->offset != right->offset || left->name != right->name ||
+            (left->role == V8_ROLE_HANDLER) != (right->role == V8_ROLE_HANDLER))
+            return false;
+    }
+    return true;
+}
+
+V8Builtins *v8_builtins_read(const RuntimeHome *home, V8Heap *heap, V8Builtins *earlier)
 {
     Extent strings;
     g_autoptr(GArray) isolate = read_isolate(heap);
     if (!isolate || !binary_section(home->binary, ".rodata", &strings))
         return NULL;
     const uint64_t *words = (const uint64_t *)isolate->data;
+    const Memory *memory = NULL;
     size_t first = 0, count = find_entry_table(words, isolate->len, &first);
-    g_autofree Metadata *rows = count ? read_metadata(home, strings, count) : NULL;
-    if (!rows)
+    uint64_t metadata = count ? find_metadata(home, strings, earlier, &memory) : 0;
+    g_autofree Metadata *rows = g_new(Metadata, count);
+    if (!metadata || !memory_read(memory, metadata, rows, count * sizeof *rows))
         return NULL;
 
-    V8Builtins *builtins = g_new0(V8Builtins, 1);
+    V8Builtins *builtins = g_rc_box_new0(V8Builtins);
     builtins->count = count;
     builtins->table_before_heap = (isolate->len - first) * V8_WORD;
+    builtins->metadata = metadata - home->bias;
+    builtins->is_relocated = memory == home->memory;
     list_builtins(builtins, words + first, rows, home->bias);
-    read_bytecode_sizes(builtins, home, isolate, strings, heap->layout->bytecode_count);
-    return builtins;
+    size_t entry = first + builtins->first_id;
+    if (entry + count < isolate->len)
+        builtins->original = find_original(home, heap, words[entry], words[entry + count]);
+    /* These come from the file, and the search for them is long. */
+    if (earlier && earlier->sizes.size[0][0])
+        builtins->sizes = earlier->sizes;
+    else
+        read_bytecode_sizes(builtins, home, isolate, strings, heap->layout->bytecode_count);
+    if (!earlier || !are_same(builtins, earlier))
+        return builtins;
+    v8_builtins_unref(builtins);
+    return v8_builtins_ref(earlier);
 }
 
-void v8_builtins_free(V8Builtins *builtins)
+V8Builtins *v8_builtins_ref(V8Builtins *builtins)
 {
-    if (!builtins)
-        return;
+    return g_rc_box_acquire(builtins);
+}
+
+static void builtins_clear(void *data)
+{
+    V8Builtins *builtins = data;
     for (uint32_t i = 0; i < builtins->count; i++)
         frame_unref(builtins->sorted[i].frame);
     g_free(builtins->sorted);
-    g_free(builtins);
 }
 
-uint64_t v8_builtins_locate(V8Builtins *builtins, const RuntimeHome *home, V8Heap *heap)
+void v8_builtins_unref(V8Builtins *builtins)
 {
-    uint64_t entry = heap->address - builtins->table_before_heap + builtins->first_id * V8_WORD, base, code;
-    if (!memory_read(heap->memory, entry, &base, sizeof base))
-        return 0;
-    /* An isolate with its own copy still reaches the original through Code objects that all isolates share.
-     */
-    Extent text;
-    if (!builtins->original && binary_section(home->binary, ".text", &text) &&
-        memory_read(heap->memory, entry + builtins->count * V8_WORD, &code, sizeof code)) {
-        uint64_t start =
-            heap->layout->code_start ? v8_heap_field(heap, code, heap->layout->code_start) : base;
-        if (extent_holds(text, start - home->bias))
-            builtins->original = start - home->bias;
-    }
-    return base;
+    if (builtins)
+        g_rc_box_release_full(builtins, builtins_clear);
+}
+
+uint64_t v8_builtins_locate(const V8Builtins *builtins, V8Heap *heap)
+{
+    uint64_t entry = heap->address - builtins->table_before_heap + builtins->first_id * V8_WORD, base;
+    return memory_read(heap->memory, entry, &base, sizeof base) ? base : 0;
 }
 
 static void name_builtin(V8Builtin *builtin, const RuntimeHome *home)

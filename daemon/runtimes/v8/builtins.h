@@ -1,5 +1,5 @@
 /* V8's embedded builtins, found through an isolate's own table of their entry points. That needs no
- * symbols, and also finds the copy that V8 may place beside an isolate's code. One per binary and user. */
+ * symbols, and also finds the copy that V8 may place beside an isolate's code. */
 #pragma once
 
 #include "daemon/runtimes/runtime.h"
@@ -21,12 +21,14 @@ typedef struct {
 
 typedef struct V8Builtins V8Builtins;
 
-/* NULL if the tables are not there, or not yet. */
-V8Builtins *v8_builtins_new(const RuntimeHome *home, V8Heap *heap);
-void v8_builtins_free(V8Builtins *builtins);
+/* NULL if the tables are not there, or not yet. `earlier`, which may be NULL, is another process's of this
+ * binary. It says where to look, and is the result if this process's own tables agree with it. */
+V8Builtins *v8_builtins_read(const RuntimeHome *home, V8Heap *heap, V8Builtins *earlier);
+V8Builtins *v8_builtins_ref(V8Builtins *builtins);
+void v8_builtins_unref(V8Builtins *builtins);
 
 /* Where the isolate of this heap has its first builtin; 0 if that cannot be read. */
-uint64_t v8_builtins_locate(V8Builtins *builtins, const RuntimeHome *home, V8Heap *heap);
+uint64_t v8_builtins_locate(const V8Builtins *builtins, V8Heap *heap);
 /* The builtin at `address`, in the copy at `base` (which may be 0) or in the binary; else NULL. Sets the
  * offset `within` it. */
 const V8Builtin *v8_builtins_at(V8Builtins *builtins, const RuntimeHome *home, uint64_t base,

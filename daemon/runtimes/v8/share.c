@@ -5,7 +5,7 @@
 static void share_free(void *data)
 {
     V8Share *share = data;
-    v8_builtins_free(share->builtins);
+    v8_builtins_unref(share->builtins);
     map_loader_free(share->maps);
     g_free(share);
 }

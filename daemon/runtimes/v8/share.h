@@ -8,7 +8,7 @@
 typedef struct {
     uid_t user;
     unsigned readers;
-    V8Builtins *builtins; /* NULL until found */
+    V8Builtins *builtins; /* the latest that were read; NULL at first */
     MapLoader *maps;
 } V8Share;
 

@@ -29,6 +29,7 @@ typedef struct {
     V8Budget budget;
     Build *build;
     V8Share *share;
+    V8Builtins *builtins; /* NULL until found */
     GPtrArray *isolates;
     Frame *unknown, *wasm;
     uint32_t generation, ticks;
@@ -100,6 +101,7 @@ static void destroy(Runtime *runtime)
     Reader *reader = (Reader *)runtime;
     v8_block_cache_empty(&reader->build->blocks);
     g_ptr_array_unref(reader->isolates);
+    v8_builtins_unref(reader->builtins);
     v8_share_release(reader->share);
     frame_unref(reader->unknown);
     frame_unref(reader->wasm);
@@ -115,9 +117,12 @@ static uint64_t heap_of(const V8Isolate *isolate)
 static bool has_builtins(Reader *reader, V8Heap *heap)
 {
     V8Share *share = reader->share;
-    if (!share->builtins && reader->searches++ < MAX_SEARCHES)
-        share->builtins = v8_builtins_new(&reader->home, heap);
-    return share->builtins;
+    if (!reader->builtins && reader->searches++ < MAX_SEARCHES &&
+        (reader->builtins = v8_builtins_read(&reader->home, heap, share->builtins))) {
+        v8_builtins_unref(share->builtins);
+        share->builtins = v8_builtins_ref(reader->builtins);
+    }
+    return reader->builtins;
 }
 
 static V8Isolate *add_isolate(Reader *reader, uint64_t heap)
@@ -125,15 +130,14 @@ static V8Isolate *add_isolate(Reader *reader, uint64_t heap)
     /* It may have given up root since it started. */
     if (!reader->confirmed)
         follow_user(reader);
-    V8Share *share = reader->share;
-    V8Isolate *isolate = v8_isolate_new(&reader->home, &reader->build->layout, share->maps, heap);
+    V8Isolate *isolate = v8_isolate_new(&reader->home, &reader->build->layout, reader->share->maps, heap);
     if (!v8_heap_check(&isolate->catalog.heap) || !has_builtins(reader, &isolate->catalog.heap) ||
-        !(isolate->builtins = v8_builtins_locate(share->builtins, &reader->home, &isolate->catalog.heap))) {
+        !(isolate->builtins = v8_builtins_locate(reader->builtins, &isolate->catalog.heap))) {
         v8_isolate_free(isolate);
         return NULL;
     }
     isolate->catalog.heap.budget = &reader->budget;
-    isolate->sizes = v8_builtins_bytecode_sizes(share->builtins);
+    isolate->sizes = v8_builtins_bytecode_sizes(reader->builtins);
     if (reader->isolates->len == MAX_ISOLATES) {
         g_ptr_array_remove_index(reader->isolates, 0);
         reader->generation++;
@@ -182,7 +186,8 @@ V8StackContext v8_enter(Runtime *runtime, const Trace *trace)
                               .isolate = enter_isolate(reader, trace),
                               .unknown = reader->unknown,
                               .wasm = reader->wasm};
-    context.builtins = reader->share->builtins;
+    /* Of a process that went before it was read, another's at least tell where functions are missing. */
+    context.builtins = reader->builtins ?: reader->share->builtins;
     context.blocks = &reader->build->blocks;
     return context;
 }
