@@ -367,10 +367,10 @@ static bool drop_oldest_period(Upkeep *upkeep)
     return horizon > extent.since_ns;
 }
 
-/* Not while starved: a sweep would not see the names that unsaved windows use. */
+/* Not while anything waits to be written: a sweep would not see the names that it uses. */
 static bool start_sweep(Upkeep *upkeep)
 {
-    if (!upkeep->names_orphaned || upkeep->starved)
+    if (!upkeep->names_orphaned || upkeep->starved || names_unsaved(upkeep->names)->len)
         return false;
     names_start_sweep(upkeep->names);
     upkeep->names_orphaned = false;
