@@ -45,7 +45,7 @@ static int open_in_place(const char *path)
     return fd;
 }
 
-/* A file that is replaced keeps its permissions, whatever the umask. */
+/* A file that is replaced keeps its permissions; against the umask, only if it was the user's own. */
 static int open_temporary(const char *path, char *temporary)
 {
     struct stat old;
@@ -53,9 +53,10 @@ static int open_temporary(const char *path, char *temporary)
     bool replaces = stat(path, &old) == 0;
     mode_t mode = replaces ? old.st_mode & ACCESSPERMS : DEFFILEMODE;
     int fd = g_mkstemp_full(temporary, O_WRONLY | O_CLOEXEC, (int)mode);
-    if (fd >= 0 && replaces)
+    bool has_invoker = invoker_find(&invoker);
+    if (fd >= 0 && replaces && (old.st_uid == geteuid() || (has_invoker && old.st_uid == invoker.uid)))
         fchmod(fd, mode); /* some file systems have no modes */
-    if (fd >= 0 && invoker_find(&invoker) && fchown(fd, invoker.uid, invoker.gid) < 0)
+    if (fd >= 0 && has_invoker && fchown(fd, invoker.uid, invoker.gid) < 0)
         g_printerr("note: the output stays root's: %s\n", g_strerror(errno));
     return fd;
 }
