@@ -95,7 +95,8 @@ typedef struct {
     uint64_t taken;  /* and those that did */
     Amount selected; /* CPU samples that pass the selectors, before focus and limit; the reducer sets it */
     Amount focused;  /* those of them that pass the focus too */
-    /* And those of them that hold each marker, whether or not its row is within the limit. */
+    /* And those of them that hold each marker, as the answer would show without its limit: a table with steps
+     * sees only the tops of stacks, and one of processes no frames. */
     Amount marked[MARKER_COUNT];
     GArray *gaps;     /* Period: when nothing was sampled; sorted */
     GPtrArray *notes; /* owned sentences that the reader must see, such as "figures are estimates" */

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-/* When reducer_compact() acts. Folding a table loses nothing; pruning stacks does, so it waits for longer. */
+/* When reducer_compact() acts. Summing up a table loses nothing; pruning stacks does, so it waits longer. */
 #define WORK_BYTES ((size_t)8 << 20)
 #define EXPORT_BYTES ((size_t)160 << 20)
 /* Where steps or processes multiply the entries, stacks are pruned further, down to this many nodes. */

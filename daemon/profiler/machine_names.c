@@ -116,7 +116,7 @@ static Entry *add(MachineNames *names, uint32_t file, uint32_t address)
     Entry *bucket = bucket_of(names, file, address);
     entry_clear(&bucket[WAYS - 1]);
     memmove(bucket + 1, bucket, (WAYS - 1) * sizeof *bucket);
-    *bucket = (Entry){.file = file, .address = address};
+    *bucket = (Entry){.file = file, .is_used = true, .address = address};
     return bucket;
 }
 

@@ -28,6 +28,7 @@ struct JitSymbols {
     pid_t map_pid;      /* in its name */
     uint64_t sought_ns;
     uint64_t mapless_ns; /* a child had no map of its own until then */
+    bool is_cut_off;     /* and has gone, with no way left to the maps */
     unsigned misses;
     GPtrArray *dumps;
 
@@ -189,13 +190,14 @@ static PerfMapAnswer find_in_own_files(JitSymbols *symbols, uint64_t address, Ji
  * inherited. It is still there if the ancestor's map is. */
 static bool may_have_lost_map(JitSymbols *child, const JitSymbols *ancestor, uint64_t time_ns)
 {
-    if (child->map || !ancestor->map || time_ns <= child->mapless_ns || !target_has_root(child->target) ||
-        target_is_alive(child->target))
+    if (child->map || !ancestor->map || time_ns <= child->mapless_ns)
         return false;
+    if (child->is_cut_off || !target_has_root(child->target) || target_is_alive(child->target))
+        return child->is_cut_off;
     AUTO_CLOSE int fd = open_map(child->target, ancestor->map_pid);
     if (fd >= 0)
         child->mapless_ns = UINT64_MAX;
-    return fd < 0;
+    return child->is_cut_off = fd < 0;
 }
 
 bool jit_symbols_at(JitSymbols *sampled, uint64_t address, JitMoment taken, JitCode *code)

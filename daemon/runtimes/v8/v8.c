@@ -186,8 +186,10 @@ V8StackContext v8_enter(Runtime *runtime, const Trace *trace)
                               .isolate = enter_isolate(reader, trace),
                               .unknown = reader->unknown,
                               .wasm = reader->wasm};
-    /* Of a process that went before it was read, another's at least tell where functions are missing. */
-    context.builtins = reader->builtins ?: reader->share->builtins;
+    context.builtins = reader->builtins;
+    /* A process that went before it was read borrows them, or its interpreted frames would just vanish. */
+    if (!context.builtins && reader->share->builtins && !target_is_alive(reader->home.target))
+        context.builtins = reader->share->builtins;
     context.blocks = &reader->build->blocks;
     return context;
 }
