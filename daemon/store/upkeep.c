@@ -370,7 +370,7 @@ static bool drop_oldest_period(Upkeep *upkeep)
 /* Not while anything waits to be written: a sweep would not see the names that it uses. */
 static bool start_sweep(Upkeep *upkeep)
 {
-    if (!upkeep->names_orphaned || upkeep->starved || names_unsaved(upkeep->names)->len)
+    if (!upkeep->names_orphaned || upkeep->starved || names_unsaved_bytes(upkeep->names))
         return false;
     names_start_sweep(upkeep->names);
     upkeep->names_orphaned = false;
