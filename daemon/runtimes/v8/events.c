@@ -89,7 +89,8 @@ static bool locate_deopt(V8Isolate *isolate, const struct probe_hit *hit, const 
     V8CodeSearch search;
     V8Compiled *compiled = v8_code_index_at(&isolate->codes, catalog, from - 1, isolate->moment,
                                             noted_function(isolate, trace), &search);
-    if (!compiled || !find_exit(row, &catalog->heap, compiled, from, found))
+    if (!compiled || compiled->code.kind < V8_CODE_MAGLEV ||
+        !find_exit(row, &catalog->heap, compiled, from, found))
         return false;
     if (found->position.offset == V8_NO_OFFSET)
         return true;
