@@ -25,6 +25,7 @@ struct StoreQuery {
     StoreAnswer *answer;
     void *context;
     atomic_bool cancelled;
+    GThread *thread; /* NULL until it runs */
     Snapshot *snapshot;
     Profile *profile;
     GError *error;
@@ -32,6 +33,8 @@ struct StoreQuery {
 
 static void job_free(StoreQuery *job)
 {
+    if (job->thread)
+        g_thread_join(job->thread);
     query_free(job->query);
     profile_free(job->profile);
     g_clear_error(&job->error);
@@ -52,6 +55,7 @@ static void finish(StoreQuery *job)
 static gpointer run_query(gpointer data)
 {
     StoreQuery *job = data;
+    job->thread = g_thread_ref(g_thread_self());
     job->profile = snapshot_answer(job->snapshot, job->query, job->now_ns, &job->cancelled, &job->error);
     if (job->error && db_is_damaged(job->snapshot->db))
         writer_report_damage(job->queries->writer, job->snapshot, job->error);
