@@ -46,14 +46,14 @@ static const char *find_variable(const char *environment, size_t size, const cha
     return NULL;
 }
 
-/* Returns false if the process has gone. */
+/* Returns false if the process has gone, or is in an exec: either way it has no arguments. */
 static bool read_environment(Target *target, Origin *origin, GPtrArray *labels)
 {
     size_t size = 0;
     g_autofree char *environment = target_read_proc(target, "environ", MAX_PROC_FILE, &size);
     if (!environment || size == 0) {
-        g_autofree char *executable = target_read_link(target, "exe");
-        return executable != NULL;
+        g_autofree char *arguments = target_read_proc(target, "cmdline", 1, &size);
+        return arguments && size > 0;
     }
     const char *attributes = find_variable(environment, size, "OTEL_RESOURCE_ATTRIBUTES=");
     if (attributes)

@@ -299,6 +299,12 @@ Origin *process_table_origin(ProcessTable *table, Process *process)
     return origin_of(table, process, ancestor ? origin_of(table, ancestor, NULL) : NULL);
 }
 
+void process_reread_origin(Process *process)
+{
+    if (process->origin && target_is_alive(process->target))
+        g_clear_pointer(&process->origin, origin_unref);
+}
+
 void process_table_reap(ProcessTable *table, uint64_t time_ns)
 {
     GHashTableIter iterator;

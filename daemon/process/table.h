@@ -29,6 +29,8 @@ struct Process {
 };
 
 bool process_has_exited(Process *process);
+/* Has its origin worked out anew, unless the process has gone. */
+void process_reread_origin(Process *process);
 
 typedef struct ProcessTable ProcessTable;
 

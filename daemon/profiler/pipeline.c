@@ -161,8 +161,11 @@ static Subject *subject_for(Pipeline *pipeline, const RawSample *sample)
     if (!process->comm[0])
         memcpy(process->comm, head->thread, sizeof process->comm);
     Subject *subject = subject_of(pipeline, process);
-    if (!subject->image && !(head->flags & RECORD_IN_EXEC))
+    if (!subject->image && !(head->flags & RECORD_IN_EXEC)) {
         subject->image = head->image;
+        /* /proc shows no arguments and no environment until the exec is over. */
+        process_reread_origin(process);
+    }
     if (!subject->registration_is_settled)
         settle_registration(pipeline, subject);
     if (sample->user && (subject->registered || process->recorded))

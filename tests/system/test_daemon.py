@@ -166,6 +166,17 @@ def test_of_arguments_and_environment_only_the_identity_is_kept(start_daemon, sp
     assert b"checkout" in stored and b"hunter2" not in stored
 
 
+def test_a_process_that_is_first_sampled_in_its_exec_gets_its_own_identity(start_daemon, spawn, spinner):
+    """The kernel takes a while to lay out so many arguments, and shows no environment until it has."""
+    daemon = start_daemon("--hz", 997)
+    for _ in range(20):
+        process = spawn(spinner, *[""] * 200_000, env={"OTEL_SERVICE_NAME": "late"})
+        daemon.ctl("ps")  # has the daemon read its samples now
+        let_burn(process.pid, 0.05)
+        assert daemon.export("--pid", process.pid, "--service", "late").where(";spin").total
+        process.kill()
+
+
 def test_a_second_daemon_leaves_the_first_alone(daemon, tmp_path):
     for options, message in [(["--state-dir", tmp_path / "other"], "another profd is listening"),
                              (["--socket", daemon.folder / "other.sock"], str(daemon.state))]:
