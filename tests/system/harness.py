@@ -24,6 +24,7 @@ TRUTH_SECONDS = int(os.environ.get("PROFD_TRUTH_SECONDS", "3"))
 DEADLINE = 60  # seconds; only a broken test waits this long
 RECORD_HZ = 997
 NOBODY = 65534
+SERVICE_NICE = -10  # as in packaging/profd.service.in
 MAX_CUT = 2  # samples that a daemon which is short of CPU may mark [truncated]
 
 
@@ -173,7 +174,7 @@ class Stacks:
 class Daemon:
     """A profd with its own socket, state and configuration file, in a folder that any user may enter."""
 
-    def __init__(self, *options, config="", prefix=()):
+    def __init__(self, *options, config="", prefix=(), nice=0):
         self.folder = Path(tempfile.mkdtemp(prefix="profd-"))  # short: a socket's path holds 107 bytes
         self.folder.chmod(0o755)
         self.socket = self.folder / "profd.sock"
@@ -182,6 +183,7 @@ class Daemon:
         self.config.write_text(config)
         self.command = [*prefix, PROFD, "--config", self.config, "--socket", self.socket,
                         "--state-dir", self.state, *options]
+        self.nice = nice
         self.process = None
         self.notifications = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
         self.notifications.bind(str(self.folder / "notify"))
@@ -200,9 +202,16 @@ class Daemon:
         environment = {**os.environ, "NOTIFY_SOCKET": self.notifications.getsockname(), **environment}
         with open(self.folder / "log", "ab") as log:
             self.process = subprocess.Popen(list(map(str, self.command)), stdin=subprocess.DEVNULL,
-                                            stdout=log, stderr=log, env=environment, start_new_session=True)
+                                            stdout=log, stderr=log, env=environment, start_new_session=True,
+                                            preexec_fn=self._take_priority)
         self.await_notification("READY=1")
         return self
+
+    def _take_priority(self):
+        """Where the scheduler groups by session, the group's priority is the one that counts."""
+        os.nice(self.nice)
+        with contextlib.suppress(FileNotFoundError):
+            Path("/proc/self/autogroup").write_text(str(self.nice))
 
     def await_notification(self, line):
         def arrived():
@@ -288,12 +297,13 @@ class Daemon:
 
 @contextlib.contextmanager
 def daemons():
-    """Gives a function that starts a Daemon. All are stopped at the end of the block."""
+    """Gives a function that starts a Daemon, at the service's priority. All stop when the block ends."""
     need_root("profd")
     with contextlib.ExitStack() as cleanup:
 
         def start(*options, **settings):
-            return cleanup.enter_context(contextlib.closing(Daemon(*options, **settings))).start()
+            daemon = Daemon(*options, **settings, nice=SERVICE_NICE)
+            return cleanup.enter_context(contextlib.closing(daemon)).start()
 
         yield start
 

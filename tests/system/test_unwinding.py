@@ -113,20 +113,35 @@ def test_time_in_libc_under_javascript_has_the_whole_stack(recorder, tidily, tmp
     in_libc.assert_all(r"^[^;]*;_start;.*;search \(")
 
 
+# Until the daemon has taught the kernel a program's rules, each sample carries a copy of the stack, and
+# eight deep ones fill so much of the buffer that later copies are shortened.
 DEEP = """
-FN void deep(int n) { if (n) deep(n - 1); else spin(0.5); sink++; }
+#include <sys/prctl.h>
+FN void deep(int n) {
+    if (n) deep(n - 1);
+    else for (volatile int round = 0; round < 2; round++) { spin(0.4); prctl(PR_SET_NAME, "known"); }
+    sink++;
+}
 int main(int argc, char **argv) { deep(atoi(argv[1]) - 1); }
 """
 
 
+def deep_stack(recorder, folder, depth):
+    """The one stack of the second round. The first round's may be cut, but are never false."""
+    stacks = record_c(recorder, folder, DEEP, arguments=[depth]).where(";leaf$")
+    [(_, *known)] = stacks.where("^known;").counts
+    for _, *stack in stacks.counts:
+        assert stack in (known, ["[truncated]", *known[len(known) - len(stack) + 1:]])
+    return known
+
+
 def test_a_stack_of_900_frames_is_whole(recorder, tmp_path):
-    stacks = record_c(recorder, tmp_path, DEEP, arguments=[900]).where(";leaf$")
-    stacks.assert_all(lambda stack: stack[1] == "_start" and stack.count("deep") == 900)
+    stack = deep_stack(recorder, tmp_path, 900)
+    assert stack[0] == "_start" and stack.count("deep") == 900
 
 
 def test_a_stack_of_100000_frames_keeps_its_newest_1024(recorder, tmp_path):
-    stacks = record_c(recorder, tmp_path, DEEP, arguments=[100_000]).where(";leaf$")
-    assert set(stacks.counts) == {("program", "[truncated]", *["deep"] * 1022, "spin", "leaf")}
+    assert deep_stack(recorder, tmp_path, 100_000) == ["[truncated]", *["deep"] * 1022, "spin", "leaf"]
 
 
 @pytest.mark.parametrize("flags", ["0", "SA_ONSTACK"])
