@@ -51,7 +51,9 @@ void events_reconsider(Pipeline *pipeline, Subject *subject)
             .sink = {.add = deliver, .context = subject},
         };
         subject->probes = probe_set_new(pipeline->probes, &target);
+        /* The kernel must know where the traps are before the first one is set. */
         subject->is_stale = true;
+        subject_publish(subject);
     }
     if (subject->probes)
         probe_set_wish(subject->probes, wish);
