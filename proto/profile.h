@@ -17,7 +17,8 @@
 /* Times and lengths of time stay below this (the year 2116), so that two of them can be added. */
 #define TIME_MAX_NS ((INT64_C(1) << 62) - 1)
 
-/* The finest window of a daemon's history. */
+/* A history is cut into windows at each multiple of this since the epoch, and at times in between. A period
+ * with such ends is covered exactly, until it has been coarsened. */
 #define HISTORY_WINDOW_NS (5 * NS_PER_SECOND)
 
 /* For sorting: -1, 0 or 1. */

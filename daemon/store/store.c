@@ -22,9 +22,9 @@ struct Store {
 
 static void enter_window(Store *store, int64_t time_ns)
 {
-    int64_t start = time_floor(time_ns, STORE_WINDOW_NS);
+    int64_t start = time_floor(time_ns, HISTORY_WINDOW_NS);
     store->batch->window_ns = MAX(store->batch->span.since_ns, start);
-    store->window_end_ns = start + STORE_WINDOW_NS;
+    store->window_end_ns = start + HISTORY_WINDOW_NS;
 }
 
 static void open_batch(Store *store, int64_t since_ns)
@@ -69,7 +69,7 @@ static void advance(Store *store, int64_t time_ns)
         if (!is_idle(store->batch))
             cut(store, store->window_end_ns);
         else if (time_ns - store->batch->span.since_ns >= IDLE_BATCH_NS)
-            cut(store, time_floor(time_ns, STORE_WINDOW_NS));
+            cut(store, time_floor(time_ns, HISTORY_WINDOW_NS));
         enter_window(store, time_ns);
     }
     store->now_ns = MAX(store->now_ns, time_ns);

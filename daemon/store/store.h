@@ -7,9 +7,6 @@
 
 #include <systemd/sd-event.h>
 
-/* Samples are cut into windows at each multiple of this since the epoch, and at times in between. A period
- * with such ends is covered exactly, until it has been coarsened. */
-#define STORE_WINDOW_NS HISTORY_WINDOW_NS
 /* A lower cap counts as this one. */
 #define STORE_MIN_BYTES (UINT64_C(1) << 20)
 

@@ -370,7 +370,7 @@ static bool drop_oldest_period(Upkeep *upkeep)
 /* Not while anything waits to be written: a sweep would not see the names that it uses. */
 static bool start_sweep(Upkeep *upkeep)
 {
-    if (!upkeep->names_orphaned || upkeep->starved || names_unsaved_bytes(upkeep->names))
+    if (!upkeep->names_orphaned || upkeep->unsaved_ns || names_unsaved_bytes(upkeep->names))
         return false;
     names_start_sweep(upkeep->names);
     upkeep->names_orphaned = false;
@@ -427,7 +427,7 @@ UpkeepState upkeep_step(Upkeep *upkeep, GError **error)
     uint64_t file = db_number(db, "PRAGMA page_count", BIND_NONE) * DB_PAGE_BYTES;
     uint64_t unused = db_number(db, "PRAGMA freelist_count", BIND_NONE) * DB_PAGE_BYTES;
     bool crowded = file - unused > size_limit(upkeep);
-    bool fed = !upkeep->starved, expired = expire(upkeep);
+    bool fed = !upkeep->unsaved_ns, expired = expire(upkeep);
     /* A merge may need a new name; nothing else does. */
     bool merged =
         !expired && ((fed && sum_up(upkeep)) || (crowded && make_room(upkeep)) || (fed && age(upkeep)));

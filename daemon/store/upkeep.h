@@ -12,9 +12,8 @@ typedef struct {
     ZSTD_DCtx *decompressor;
     StoreSettings settings;
     int64_t now_ns; /* the end of the newest window */
-    /* Saves are failing, so steps only free room. */
-    bool starved;
-    int64_t unsaved_ns; /* the running time since the last save */
+    /* The running time since saves began to fail. Unless it is 0, steps only free room. */
+    int64_t unsaved_ns;
 
     int64_t cleared_ns; /* no window ends before this */
     double expansion;   /* how many times larger the stacks pruned last were before compression */
@@ -33,7 +32,7 @@ typedef enum {
 
 /* Takes over a file from an earlier run. */
 void upkeep_resume(Upkeep *upkeep);
-/* Needs that nothing is unsaved, unless `starved`. */
+/* Needs that nothing is unsaved, unless `unsaved_ns` says so. */
 UpkeepState upkeep_step(Upkeep *upkeep, GError **error);
 /* One of the things that a step does, inside a transaction: merges a level's oldest stacks into the next. */
 bool upkeep_coarsen_stacks(Upkeep *upkeep, unsigned level, bool prune);

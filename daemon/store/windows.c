@@ -10,7 +10,7 @@
 
 int64_t level_length(unsigned level)
 {
-    static const int64_t lengths[LEVEL_COUNT] = {STORE_WINDOW_NS, NS_PER_MINUTE, 10 * NS_PER_MINUTE,
+    static const int64_t lengths[LEVEL_COUNT] = {HISTORY_WINDOW_NS, NS_PER_MINUTE, 10 * NS_PER_MINUTE,
                                                  NS_PER_HOUR};
     return lengths[level];
 }

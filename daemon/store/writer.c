@@ -183,7 +183,6 @@ static void run_save(Writer *writer, const Job *job)
             count_dropped(writer, batch->samples);
     }
     Upkeep *upkeep = &writer->upkeep;
-    upkeep->starved = error;
     upkeep->unsaved_ns = error ? upkeep->unsaved_ns + batch->span.until_ns - batch->span.since_ns : 0;
     g_async_queue_push(writer->spent, batch);
     g_clear_error(&writer->refusal);

@@ -74,7 +74,7 @@ void store_replay(const Profile *recording, const StoreStacks *stacks, const cha
                (double)store_health(history->store).bytes / SAMPLES / minute,
                status_megabytes("VmHWM:") - before);
     }
-    int64_t spent = add_samples(history, samples, NS_PER_HOUR / STORE_WINDOW_NS, STORE_WINDOW_NS);
+    int64_t spent = add_samples(history, samples, NS_PER_HOUR / HISTORY_WINDOW_NS, HISTORY_WINDOW_NS);
     printf("one sample in each window: %.4f%% of a core\n", 100.0 * spent / NS_PER_HOUR);
     for (guint i = 0; i < samples->len; i++)
         g_free((gpointer)g_array_index(samples, Sample, i).frames);

@@ -135,7 +135,7 @@ void history_burn(History *history, int64_t duration_ns, const char *stack)
 void history_wait(History *history, int64_t duration_ns)
 {
     for (int64_t end = history->now_ns + duration_ns; history->now_ns < end;) {
-        int64_t next = time_floor(history->now_ns, STORE_WINDOW_NS) + STORE_WINDOW_NS;
+        int64_t next = time_floor(history->now_ns, HISTORY_WINDOW_NS) + HISTORY_WINDOW_NS;
         history->now_ns = MIN(end, next);
         store_tick(history->store, history->now_ns);
         if (history->now_ns == next)

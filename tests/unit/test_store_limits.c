@@ -106,7 +106,7 @@ static void churn(History *history, unsigned *serial, unsigned count)
     }
     history_add_stack(history, (Sample){.origin = origin, .count = 10 * count}, "main;hot");
     frame_table_sweep(history->frames);
-    history_wait(history, STORE_WINDOW_NS);
+    history_wait(history, HISTORY_WINDOW_NS);
 }
 
 TEST(unused_names_are_freed_and_their_ids_used_again)
@@ -144,7 +144,7 @@ TEST(when_nothing_is_left_to_fold_the_oldest_period_goes)
         g_autofree char *comm = g_strdup_printf("program-%u", i);
         g_autoptr(Origin) origin = history_origin(7, comm);
         history_add_stack(history, (Sample){.origin = origin}, "main");
-        history_wait(history, STORE_WINDOW_NS / 200);
+        history_wait(history, HISTORY_WINDOW_NS / 200);
     }
     assert_fits(history);
     int64_t oldest = store_health(history->store).oldest_ns;

@@ -227,7 +227,7 @@ static GByteArray *read_units(Dwarf *dwarf, const Extent *extents, size_t count)
     return pack(&reader);
 }
 
-/* Before 0.189, libdw reads on past the end of a section whose last string has no end. */
+/* libdw 0.188 reads on past the end of a section whose last string has no end. */
 static bool has_open_string(Elf *file)
 {
     size_t names = 0;
