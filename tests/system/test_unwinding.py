@@ -62,8 +62,9 @@ def test_a_frameless_handler_is_charged_to_the_function_that_runs_it(start_daemo
         node = tmp_path / "node"
         run(need("strip"), "-o", node, need("node"))
     script = tmp_path / "inner.js"
+    # With a shorter loop, trivial's true time would come near the limit.
     script.write_text("""
-        function inner() { var s = 0; for (var i = 0; i < 100000; i++) s += i * i; return s; }
+        function inner() { var s = 0; for (var i = 0; i < 2000000; i++) s += i * i; return s; }
         function trivial() { return inner(); }
         console.log("ready");
         for (;;) trivial();""")
