@@ -17,7 +17,7 @@ struct Queries {
     sd_event_source *source;
 };
 
-/* It goes from the main thread to the writer's, to its own, and back. */
+/* It goes from the main thread to one of its own, and back. */
 struct StoreQuery {
     Queries *queries;
     Query *query;
@@ -26,7 +26,6 @@ struct StoreQuery {
     void *context;
     atomic_bool cancelled;
     GThread *thread; /* NULL until it runs */
-    Snapshot *snapshot;
     Profile *profile;
     GError *error;
 };
@@ -43,37 +42,23 @@ static void job_free(StoreQuery *job)
 
 static void finish(StoreQuery *job)
 {
-    g_clear_pointer(&job->snapshot, snapshot_free);
-    /* Under the queue's lock, so that the main thread cannot take the job and close the descriptor first. */
-    g_autoptr(GAsyncQueue) finished = g_async_queue_ref(job->queries->finished);
-    g_async_queue_lock(finished);
-    eventfd_write(job->queries->wake_fd, 1);
-    g_async_queue_push_unlocked(finished, job);
-    g_async_queue_unlock(finished);
+    Queries *queries = job->queries;
+    g_async_queue_push(queries->finished, job);
+    eventfd_write(queries->wake_fd, 1);
 }
 
 static gpointer run_query(gpointer data)
 {
     StoreQuery *job = data;
-    job->thread = g_thread_ref(g_thread_self());
-    job->profile = snapshot_answer(job->snapshot, job->query, job->now_ns, &job->cancelled, &job->error);
-    if (job->error && db_is_damaged(job->snapshot->db))
-        writer_report_damage(job->queries->writer, job->snapshot, job->error);
+    Snapshot *snapshot = writer_snapshot(job->queries->writer);
+    job->profile = snapshot_answer(snapshot, job->query, job->now_ns, &job->cancelled, &job->error);
+    if (job->error && db_is_damaged(snapshot->db))
+        writer_report_damage(job->queries->writer, snapshot, job->error);
     if (job->error)
         g_prefix_error(&job->error, "cannot read the history: ");
+    snapshot_free(snapshot);
     finish(job);
     return NULL;
-}
-
-static void take_snapshot(void *context, Snapshot *snapshot)
-{
-    StoreQuery *job = context;
-    job->snapshot = snapshot;
-    GThread *thread = g_thread_try_new("profd-query", run_query, job, &job->error);
-    if (thread)
-        g_thread_unref(thread);
-    else
-        finish(job);
 }
 
 static void start_waiting(Queries *queries)
@@ -81,7 +66,9 @@ static void start_waiting(Queries *queries)
     while (queries->waiting.length && queries->running.length < MAX_RUNNING) {
         StoreQuery *job = g_queue_pop_head(&queries->waiting);
         g_queue_push_tail(&queries->running, job);
-        writer_snapshot(queries->writer, take_snapshot, job);
+        job->thread = g_thread_try_new("profd-query", run_query, job, &job->error);
+        if (!job->thread)
+            finish(job);
     }
 }
 

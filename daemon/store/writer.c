@@ -18,7 +18,6 @@ typedef struct Job Job;
 struct Job {
     void (*run)(Writer *writer, const Job *job); /* NULL ends the thread */
     void *data;
-    SnapshotTaker *take;
     unsigned generation;
 };
 
@@ -202,7 +201,7 @@ static void run_snapshot(Writer *writer, const Job *job)
 {
     Snapshot *snapshot = snapshot_new(writer->upkeep.db, writer->upkeep.names, &writer->unsaved);
     snapshot->generation = writer->generation;
-    job->take(job->data, snapshot);
+    g_async_queue_push(job->data, snapshot);
 }
 
 static void run_damage(Writer *writer, const Job *job)
@@ -254,6 +253,14 @@ static gpointer run_thread(gpointer data)
 static void give(Writer *writer, Job job)
 {
     g_async_queue_push(writer->jobs, g_memdup2(&job, sizeof job));
+}
+
+/* For a job that pushes its result into the queue that is its data. */
+static void *await_job(Writer *writer, void (*run)(Writer *writer, const Job *job))
+{
+    g_autoptr(GAsyncQueue) result = g_async_queue_new();
+    give(writer, (Job){run, .data = result});
+    return g_async_queue_pop(result);
 }
 
 static bool lock_directory(Writer *writer, GError **error)
@@ -355,9 +362,9 @@ void writer_save(Writer *writer, Batch *batch)
     give(writer, (Job){run_save, .data = batch});
 }
 
-void writer_snapshot(Writer *writer, SnapshotTaker *take, void *context)
+Snapshot *writer_snapshot(Writer *writer)
 {
-    give(writer, (Job){run_snapshot, context, .take = take});
+    return await_job(writer, run_snapshot);
 }
 
 void writer_report_damage(Writer *writer, const Snapshot *snapshot, const GError *cause)
@@ -367,9 +374,7 @@ void writer_report_damage(Writer *writer, const Snapshot *snapshot, const GError
 
 void writer_settle(Writer *writer)
 {
-    g_autoptr(GAsyncQueue) done = g_async_queue_new();
-    give(writer, (Job){run_settle, .data = done});
-    g_async_queue_pop(done);
+    await_job(writer, run_settle);
     writer_reclaim(writer);
 }
 

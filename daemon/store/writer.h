@@ -17,11 +17,10 @@ void writer_save(Writer *writer, Batch *batch);
 /* Frees the batches that the thread has done with: their frames are the main thread's. */
 void writer_reclaim(Writer *writer);
 
-/* Called on the writer's thread, and owns the snapshot. */
-typedef void SnapshotTaker(void *context, Snapshot *snapshot);
-void writer_snapshot(Writer *writer, SnapshotTaker *take, void *context);
-
+/* These two may be called from any thread. The first waits for the jobs that were given before. */
+Snapshot *writer_snapshot(Writer *writer);
 /* Makes the writer set the file aside, unless it has moved on from the one that `snapshot` found damaged. */
 void writer_report_damage(Writer *writer, const Snapshot *snapshot, const GError *cause);
+
 void writer_settle(Writer *writer);
 StoreHealth writer_health(Writer *writer);
