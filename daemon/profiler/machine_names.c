@@ -86,6 +86,7 @@ void machine_names_age(MachineNames *names)
     for (size_t bucket = 0; bucket < G_N_ELEMENTS(names->buckets); bucket++)
         age_bucket(names->buckets[bucket]);
     kernel_symbols_forget(names->kernel);
+    source_lines_age(names->source);
 }
 
 void machine_names_note_kernel_code(MachineNames *names, const MappedFile *code)
@@ -102,12 +103,18 @@ static Entry *find(MachineNames *names, uint32_t file, uint32_t address)
 {
     Entry *bucket = bucket_of(names, file, address);
     for (Entry *entry = bucket; entry < bucket + WAYS; entry++)
-        if (entry->address == address && entry->file == file && entry->frame) {
-            if (!entry->is_used) /* a write would dirty the line */
-                entry->is_used = true;
+        if (entry->address == address && entry->file == file && entry->frame)
             return entry;
-        }
     return NULL;
+}
+
+/* Returns whether this is its first use since the last ageing. Only then is its cache line written. */
+static bool note_use(Entry *entry)
+{
+    if (entry->is_used)
+        return false;
+    entry->is_used = true;
+    return true;
 }
 
 /* An entry without a frame, in place of the oldest. */
@@ -122,9 +129,11 @@ static Entry *add(MachineNames *names, uint32_t file, uint32_t address)
 
 Frame *machine_names_kernel(MachineNames *names, uint64_t address)
 {
-    const Entry *entry = find(names, KERNEL_FILE, (uint32_t)address);
-    if (entry)
+    Entry *entry = find(names, KERNEL_FILE, (uint32_t)address);
+    if (entry) {
+        note_use(entry);
         return entry->frame;
+    }
     bool is_fixed;
     Frame *frame = kernel_symbols_at(names->kernel, address, &is_fixed);
     if (is_fixed)
@@ -167,6 +176,8 @@ NativeName machine_names_native(MachineNames *names, const Mapping *mapping, Tar
     uint64_t address = trace_address(frame) - mapping->bias;
     Entry *entry =
         find(names, binary_id(binary), (uint32_t)address) ?: add(names, binary_id(binary), (uint32_t)address);
+    if (note_use(entry))
+        source_lines_keep(binary, address);
     if (entry->awaits_symbol && binary_settle_symbols(binary, target))
         frame_unref(g_steal_pointer(&entry->frame));
     if (!entry->frame) {

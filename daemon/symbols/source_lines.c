@@ -27,7 +27,7 @@
 
 /* What is known of one binary, for as long as it is open. */
 typedef struct {
-    size_t *total_bytes; /* counted references: binaries may outlive the SourceLines */
+    GPtrArray *siblings; /* the list that it is on, referenced: binaries may outlive the SourceLines */
     ElfFile *separate;   /* a debug file that the binary has not opened for itself */
     const ElfFile *file; /* NULL if there is nothing more to be read */
     ElfFile *shared;
@@ -46,8 +46,8 @@ typedef struct {
 
 struct SourceLines {
     FrameTable *frames;
-    size_t *total_bytes;
-    Binary *chosen; /* referenced: the one that the job is, or will be, about */
+    GPtrArray *sources; /* those that have DWARF */
+    Binary *chosen;     /* referenced: the one that the job is, or will be, about */
     DwarfJob *job;
     Fund *payer;
     Fund for_history, for_recordings;
@@ -58,7 +58,7 @@ SourceLines *source_lines_new(FrameTable *frames)
 {
     SourceLines *lines = g_new0(SourceLines, 1);
     lines->frames = frames;
-    lines->total_bytes = g_rc_box_new0(size_t);
+    lines->sources = g_ptr_array_new();
     lines->for_history = (Fund){HISTORY_FUND_NS, HISTORY_REFILL_DIVISOR, HISTORY_FUND_NS};
     lines->for_recordings = (Fund){RECORDING_FUND_NS, RECORDING_REFILL_DIVISOR, RECORDING_FUND_NS};
     return lines;
@@ -70,15 +70,15 @@ void source_lines_free(SourceLines *lines)
         return;
     dwarf_job_free(lines->job);
     binary_unref(lines->chosen);
-    g_rc_box_release(lines->total_bytes);
+    g_ptr_array_unref(lines->sources);
     g_free(lines);
 }
 
 static void source_free(gpointer data)
 {
     Source *source = data;
-    *source->total_bytes -= dwarf_table_bytes(source->table);
-    g_rc_box_release(source->total_bytes);
+    g_ptr_array_remove_fast(source->siblings, source);
+    g_ptr_array_unref(source->siblings);
     elf_file_free(source->separate);
     elf_file_free(source->shared);
     dwarf_table_free(source->table);
@@ -113,10 +113,12 @@ static Source *source_of(SourceLines *lines, Binary *binary, Target *target)
         return binary->source;
     Source *source = binary->source = g_new0(Source, 1);
     binary->source_free = source_free;
-    source->total_bytes = g_rc_box_acquire(lines->total_bytes);
+    source->siblings = g_ptr_array_ref(lines->sources);
     source->table = dwarf_table_new();
     source->questions = g_hash_table_new(NULL, NULL);
     find_dwarf(source, binary, target);
+    if (source->file)
+        g_ptr_array_add(lines->sources, source);
     return source;
 }
 
@@ -127,14 +129,10 @@ static void take_answer(SourceLines *lines)
     if (!dwarf_job_finish(lines->job, &answer, &cost_ns))
         return;
     Source *source = lines->chosen->source;
-    if (answer && binary_is_intact(lines->chosen) && dwarf_table_add(source->table, answer)) {
-        *lines->total_bytes += g_bytes_get_size(answer);
-    } else {
+    if (!answer || !binary_is_intact(lines->chosen) || !dwarf_table_add(source->table, answer)) {
         g_debug("cannot read the DWARF of %s", lines->chosen->path);
         source->file = NULL;
     }
-    if (dwarf_table_bytes(source->table) >= MAX_BYTES_PER_BINARY)
-        source->file = NULL;
     source->price_ns = MAX(cost_ns, START_NS);
     source->credit_ns = 0;
     lines->payer->balance_ns -= cost_ns;
@@ -162,6 +160,14 @@ static int64_t credit_for(const Source *source, const SourceQuestion *question)
     return is_first ? source->price_ns : question->is_leaf ? RECORDED_CREDIT_NS : CREDIT_NS;
 }
 
+static bool has_room(const SourceLines *lines, const Source *source)
+{
+    size_t total = 0;
+    for (guint i = 0; i < lines->sources->len; i++)
+        total += dwarf_table_bytes(((const Source *)lines->sources->pdata[i])->table);
+    return total < MAX_BYTES && dwarf_table_bytes(source->table) < MAX_BYTES_PER_BINARY;
+}
+
 static void ask(SourceLines *lines, Source *source, const SourceQuestion *question)
 {
     if (g_hash_table_size(source->questions) < MAX_OPEN_QUESTIONS)
@@ -169,7 +175,7 @@ static void ask(SourceLines *lines, Source *source, const SourceQuestion *questi
     source->credit_ns = MIN(source->credit_ns + credit_for(source, question), source->price_ns);
     Fund *fund = question->is_recorded ? &lines->for_recordings : &lines->for_history;
     if (!lines->chosen && source->credit_ns == source->price_ns && fund->balance_ns > 0 &&
-        *lines->total_bytes < MAX_BYTES) {
+        has_room(lines, source)) {
         lines->chosen = binary_ref(question->binary);
         lines->payer = fund;
     }
@@ -191,6 +197,19 @@ size_t source_lines_at(SourceLines *lines, const SourceQuestion *question, Frame
     }
     chain[0] = question->function;
     return 1;
+}
+
+void source_lines_keep(Binary *binary, uint64_t address)
+{
+    Source *source = binary->source;
+    if (source)
+        dwarf_table_use(source->table, address);
+}
+
+void source_lines_age(SourceLines *lines)
+{
+    for (guint i = 0; i < lines->sources->len; i++)
+        dwarf_table_age(((Source *)lines->sources->pdata[i])->table);
 }
 
 static int by_address(gconstpointer left, gconstpointer right)
@@ -219,7 +238,7 @@ static void collect_functions(SourceLines *lines, Source *source, GArray *functi
     g_hash_table_iter_init(&iterator, source->questions);
     for (gpointer key; g_hash_table_iter_next(&iterator, &key, NULL); g_hash_table_iter_remove(&iterator)) {
         uint64_t address = GPOINTER_TO_SIZE(key);
-        if (dwarf_table_covers(source->table, address))
+        if (dwarf_table_use(source->table, address))
             continue;
         Extent function = extent_around(lines->chosen, address);
         g_array_append_val(functions, function);

@@ -23,6 +23,10 @@ typedef struct {
 /* Fills `chain`, innermost first; the last is the function itself. They are borrowed until the next sweep.
  * Returns how many, or 0 if the answer may come later. */
 size_t source_lines_at(SourceLines *lines, const SourceQuestion *question, Frame *chain[DWARF_MAX_DEPTH]);
+/* Says that an address whose frames the caller remembers is still being sampled. */
+void source_lines_keep(Binary *binary, uint64_t address);
+/* Forgets the functions that have been neither asked about nor kept since the last call. */
+void source_lines_age(SourceLines *lines);
 /* Hands the open questions to a child, and takes the last one's answer. Call it between batches of samples.
  */
 void source_lines_work(SourceLines *lines);
