@@ -61,6 +61,9 @@ foreach(source ${system_tests})
   endif()
 endforeach()
 
+# It compares samples with CPU time, to which other tests' daemons add an error of a percent or two.
+set_tests_properties(system_processes PROPERTIES RUN_SERIAL ON)
+
 # Programs that system tests run.
 file(GLOB tools CONFIGURE_DEPENDS tools/*.c)
 foreach(source ${tools})

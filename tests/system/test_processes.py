@@ -2,8 +2,9 @@
 import os
 import shlex
 import sys
+from pathlib import Path
 
-from harness import PROFCTL, Stacks, compile_c, cpu_seconds, let_burn, need, need_root, run, wait_for
+from harness import PROFCTL, Stacks, compile_c, let_burn, need, need_root, run, wait_for
 from javascript import PERF_MAP_FLAGS
 from native import BURN, burner
 
@@ -27,7 +28,8 @@ def test_samples_match_cpu_time_for_three_quarters_and_a_quarter_of_a_core(start
     for process in processes:
         wait_for(lambda: os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WNOHANG), "its end", 120)
     for process in processes:
-        top, used = daemon.json("top", "--pid", process.pid, "--since", "5m"), cpu_seconds(process.pid)
+        top = daemon.json("top", "--pid", process.pid, "--since", "5m")
+        used = int(Path(f"/proc/{process.pid}/schedstat").read_text().split()[0]) / 1e9  # stat rounds down
         print(f"{top['samples']} samples for {used} s of CPU")
         assert abs(top["samples"] / 997 / used - 1) < 0.03
 
