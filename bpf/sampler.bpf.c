@@ -100,6 +100,7 @@ WALK_INLINE void adopt_description(struct workspace *s, const struct process_des
     s->user.version = process ? process->version : 0;
     s->user.perf_map_size = process ? daemon_file_size(process->perf_map) : -1;
     s->walk.urgent = process && process->impatient;
+    s->is_recorded = process ? process->streams & ~(1U << ABI_STREAM_HISTORY) : 0;
 }
 
 WALK_INLINE void finish_walk(struct walk *w, enum walk_runtime_kind only)

@@ -12,6 +12,7 @@ struct workspace {
     struct record_user user;
     struct record_top top;
     struct walk walk;
+    __u64 is_recorded; /* the process, whichever stream this sample is of */
 };
 
 struct {
@@ -40,7 +41,7 @@ WALK_INLINE __u64 wake_flag(const struct workspace *s, __u64 waiting)
     if (s->walk.urgent || s->walk.sighted) {
         /* The longer a process has run, the less likely it is to exit in the next moments. But a recording
          * often lasts until its process does. */
-        bool is_pressing = s->walk.urgent || s->record.stream != ABI_STREAM_HISTORY;
+        bool is_pressing = s->walk.urgent || s->is_recorded;
         __u64 wait_ns = is_pressing ? 0 : (now_ns - bpf_get_current_task_btf()->start_time) / WAITS_PER_AGE;
         __u64 due_ns = now_ns + (wait_ns < LONGEST_WAIT_NS ? wait_ns : LONGEST_WAIT_NS);
         if (!wake_due_ns || due_ns < wake_due_ns)

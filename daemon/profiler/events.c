@@ -51,7 +51,7 @@ void events_reconsider(Pipeline *pipeline, Subject *subject)
             .sink = {.add = deliver, .context = subject},
         };
         subject->probes = probe_set_new(pipeline->probes, &target);
-        /* The kernel must know where the traps are before the first one is set. */
+        /* So that the kernel knows the traps before the first is set, if it has sampled the process yet. */
         subject->is_stale = true;
         subject_publish(subject);
     }

@@ -128,9 +128,11 @@ int main(int argc, char **argv) { deep(atoi(argv[1]) - 1); }
 
 
 def deep_stack(recorder, folder, depth):
-    """The one stack of the second round. The first round's may be cut, but are never false."""
+    """The stack of the second round. The first round's may be cut, but none is false."""
     stacks = record_c(recorder, folder, DEEP, arguments=[depth]).where(";leaf$")
-    [(_, *known)] = stacks.where("^known;").counts
+    later = stacks.where("^known;")
+    [((_, *known), count)] = later.counts.most_common(1)
+    assert later.total - count <= MAX_CUT
     for _, *stack in stacks.counts:
         assert stack in (known, ["[truncated]", *known[len(known) - len(stack) + 1:]])
     return known
