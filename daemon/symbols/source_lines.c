@@ -1,5 +1,5 @@
 /* Reading DWARF costs as much as thousands of samples. A binary earns its turn with the samples in its unread
- * functions, so hot code is read first and a long-running program settles at no cost. What the children
+ * functions, so hot code is read first and a long-running program settles at little cost. What the children
  * really use is then charged to a fund, which caps it for the whole daemon. */
 #include "daemon/symbols/source_lines.h"
 
@@ -90,6 +90,11 @@ static const Elf64_Shdr *dwarf_of(const ElfFile *file)
 {
     const Elf64_Shdr *section = file ? elf_file_section(file, ".debug_info") : NULL;
     return section && section->sh_type != SHT_NOBITS ? section : NULL;
+}
+
+static bool is_small(const Source *source)
+{
+    return dwarf_of(source->file)->sh_size <= SMALL_DWARF_BYTES;
 }
 
 static void find_dwarf(Source *source, Binary *binary, Target *target)
@@ -208,8 +213,12 @@ void source_lines_keep(Binary *binary, uint64_t address)
 
 void source_lines_age(SourceLines *lines)
 {
-    for (guint i = 0; i < lines->sources->len; i++)
-        dwarf_table_age(((Source *)lines->sources->pdata[i])->table);
+    for (guint i = 0; i < lines->sources->len; i++) {
+        Source *source = lines->sources->pdata[i];
+        /* The others do not grow, and what they forgot would be slow or impossible to get back. */
+        if (source->file && !is_small(source))
+            dwarf_table_age(source->table);
+    }
 }
 
 static int by_address(gconstpointer left, gconstpointer right)
@@ -229,9 +238,9 @@ static Extent extent_around(Binary *binary, uint64_t address)
 
 static void collect_functions(SourceLines *lines, Source *source, GArray *functions)
 {
-    const Elf64_Shdr *dwarf = dwarf_of(source->file), *text = elf_file_section(lines->chosen->file, ".text");
-    if (dwarf_table_bytes(source->table) == 0 && dwarf->sh_size <= SMALL_DWARF_BYTES && text &&
-        text->sh_size > 0 && text->sh_size <= DWARF_MAX_QUESTION_CODE)
+    const Elf64_Shdr *text = elf_file_section(lines->chosen->file, ".text");
+    if (dwarf_table_bytes(source->table) == 0 && is_small(source) && text && text->sh_size > 0 &&
+        text->sh_size <= DWARF_MAX_QUESTION_CODE)
         g_array_append_vals(functions, &(Extent){text->sh_addr, text->sh_size}, 1);
 
     GHashTableIter iterator;
