@@ -69,8 +69,10 @@ def test_programs_that_run_for_50_ms_are_named_whole(daemon, tmp_path):
     run("sh", "-c", 'for i in $(seq 40); do cp "$0" "$0$i"; "$0$i" 0.05; rm "$0$i"; done', program)
     stacks = daemon.export().where(r"^brief\d+;")
     assert stacks.total > 100
-    assert stacks.share(r"\[truncated\]|\[unknown\]") < 0.03
-    assert stacks.share(";_start;.*;main;in_brief") > 0.9
+    assert stacks.share(r"\[truncated\]|\[unknown\]|;brief\d+\+0x") < 0.03
+    # Starting and ending truly take up to a tenth of such a life.
+    running = stacks.where(";main(;|$)|in_brief")
+    assert running.total > 0.7 * stacks.total and running.share(";_start;.*;main;in_brief") > 0.97, stacks
 
 
 def test_a_library_loaded_at_the_address_of_an_unloaded_one_has_its_own_names(recorder, tmp_path):
