@@ -97,7 +97,8 @@ typedef struct {
     Amount selected; /* CPU samples that pass the selectors, before focus and limit; the reducer sets it */
     Amount focused;  /* those of them that pass the focus too */
     /* And those of them that hold each marker, as the answer would show without its limit: a table with steps
-     * sees only the tops of stacks, and one of processes no frames. */
+     * sees only the tops of stacks, and one of processes no frames. Cut stacks that fail the focus count too:
+     * it may have been in what they lost. */
     Amount marked[MARKER_COUNT];
     GArray *gaps;     /* Period: when nothing was sampled; sorted */
     GPtrArray *notes; /* owned sentences that the reader must see, such as "figures are estimates" */

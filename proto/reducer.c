@@ -11,6 +11,12 @@
 /* Where steps or processes multiply the entries, stacks are pruned further, down to this many nodes. */
 #define FEWEST_NODES 1000
 
+/* What a stack holds, as far as a focus cares. */
+enum {
+    HOLDS_FOCUS = 1 << 0,
+    HOLDS_CUT = 1 << 1,
+};
+
 struct Reducer {
     const Query *query;
     uint32_t keep;
@@ -21,9 +27,10 @@ struct Reducer {
     bool pruned;
     bool folded;               /* cold rows, to stay within REDUCER_MAX_ROWS */
     GByteArray *frame_focused; /* with a focus: is this frame the one? */
-    GByteArray *stack_focused; /* and does this stack hold it? */
+    GByteArray *stack_holds;   /* and what does this stack hold? */
     Amount selected;
     Amount focused;
+    Amount cut_unfocused; /* the focus may have been in what they lost */
 };
 
 Reducer *reducer_new(const Query *query)
@@ -38,7 +45,7 @@ Reducer *reducer_new(const Query *query)
     reducer->work = profile_new();
     reducer->rollups = profile_new();
     reducer->frame_focused = g_byte_array_new();
-    reducer->stack_focused = g_byte_array_new();
+    reducer->stack_holds = g_byte_array_new();
     reducer->rows = profile_new();
     reducer->rows->grouped = true;
     reducer->compact_at = query->group == GROUP_STACK && !query->limit ? EXPORT_BYTES : WORK_BYTES;
@@ -53,7 +60,7 @@ void reducer_free(Reducer *reducer)
     profile_free(reducer->rollups);
     profile_free(reducer->rows);
     g_byte_array_unref(reducer->frame_focused);
-    g_byte_array_unref(reducer->stack_focused);
+    g_byte_array_unref(reducer->stack_holds);
     g_free(reducer);
 }
 
@@ -161,14 +168,22 @@ static int64_t step_of(const Query *query, int64_t time_ns)
     return query->since_ns + offset - offset % query->step_ns;
 }
 
-static bool holds_focus(Reducer *reducer, StackId stack)
+static guint8 frame_holds(Reducer *reducer, FrameId frame)
+{
+    if (is_focus(reducer, frame))
+        return HOLDS_FOCUS;
+    const FrameInfo *info = profile_frame(reducer->work, frame);
+    return info->kind == FRAME_MARKER && g_str_equal(info->name, FRAME_NAME_TRUNCATED) ? HOLDS_CUT : 0;
+}
+
+static guint8 stack_holds(Reducer *reducer, StackId stack)
 {
     const Profile *work = reducer->work;
-    GByteArray *stacks = reducer->stack_focused;
+    GByteArray *stacks = reducer->stack_holds;
     while (stacks->len <= stack) {
         const StackNode *node = profile_stack(work, stacks->len);
         guint8 holds =
-            stacks->len != STACK_ROOT && (stacks->data[node->parent] || is_focus(reducer, node->frame));
+            stacks->len == STACK_ROOT ? 0 : stacks->data[node->parent] | frame_holds(reducer, node->frame);
         g_byte_array_append(stacks, &holds, 1);
     }
     return stacks->data[stack];
@@ -179,11 +194,14 @@ void reducer_add(Reducer *reducer, const Entry *entry)
     const Query *query = reducer->query;
     if (entry->tags == TAGS_REJECTED || !amount_size(entry->self))
         return;
-    bool focused = !query->focus || holds_focus(reducer, entry->stack);
+    guint8 holds = query->focus ? stack_holds(reducer, entry->stack) : HOLDS_FOCUS;
+    bool focused = holds & HOLDS_FOCUS;
     if (entry->type == SAMPLE_CPU) {
         amount_add(&reducer->selected, entry->self);
         if (focused)
             amount_add(&reducer->focused, entry->self);
+        else if (holds & HOLDS_CUT)
+            amount_add(&reducer->cut_unfocused, entry->self);
     }
     if (!focused || !query_wants_type(query, entry->type))
         return;
@@ -264,7 +282,7 @@ bool reducer_compact(Reducer *reducer)
     else
         compact_table(reducer);
     g_byte_array_set_size(reducer->frame_focused, 0);
-    g_byte_array_set_size(reducer->stack_focused, 0);
+    g_byte_array_set_size(reducer->stack_holds, 0);
     return true;
 }
 
@@ -303,6 +321,7 @@ Profile *reducer_finish(Reducer *reducer)
     answer->coverage.focused = reducer->focused;
     for (Marker marker = 0; marker < MARKER_COUNT; marker++)
         answer->coverage.marked[marker] = sum_marked(answer->grouped ? reducer->rows : answer, marker);
+    amount_add(&answer->coverage.marked[MARKER_TRUNCATED], reducer->cut_unfocused);
     if (reducer->folded)
         profile_add_note(
             answer, query->step_ns == QUERY_EXACT_TIMES

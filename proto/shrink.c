@@ -2,12 +2,10 @@
 
 #include "proto/reducer.h"
 #include "proto/sample_type.h"
+#include "proto/size_class.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-/* Merged events are within about 6% of each other's length. */
-#define LENGTH_CLASS_BITS 5
 
 static const char *module_of(const FrameInfo *frame)
 {
@@ -174,16 +172,16 @@ Profile *shrink_rank(const Profile *rows, const Query *query)
 }
 
 typedef struct {
-    int64_t step;
+    int64_t league; /* rows compete within their step; events within their kind */
     uint64_t heat;
     uint32_t entry;
-    uint32_t place; /* in its step */
+    uint32_t place; /* in its league */
 } Placing;
 
 static int compare_placings(const void *left, const void *right)
 {
     const Placing *a = left, *b = right;
-    return COMPARE(a->step, b->step) ?: COMPARE(b->heat, a->heat) ?: COMPARE(a->entry, b->entry);
+    return COMPARE(a->league, b->league) ?: COMPARE(b->heat, a->heat) ?: COMPARE(a->entry, b->entry);
 }
 
 static Placing *place_rows(const Profile *rows, bool exact_times)
@@ -191,17 +189,18 @@ static Placing *place_rows(const Profile *rows, bool exact_times)
     Placing *placings = g_new0(Placing, rows->entries.count + 1);
     for (uint32_t i = 0; i < rows->entries.count; i++) {
         const Entry *row = profile_entry(rows, i);
-        placings[i] = exact_times
-                          ? (Placing){.heat = row->self.weight_ns / MAX(row->self.count, 1), .entry = i}
-                          : (Placing){.step = row->time_ns, .heat = amount_size(row->total), .entry = i};
+        placings[i] = (Placing){
+            .league = exact_times ? g_str_hash(row->detail ? row->detail : "") : row->time_ns,
+            .heat = exact_times ? row->self.weight_ns / MAX(row->self.count, 1) : amount_size(row->total),
+            .entry = i};
     }
     qsort(placings, rows->entries.count, sizeof *placings, compare_placings);
     for (uint32_t i = 1; i < rows->entries.count; i++)
-        placings[i].place = placings[i].step == placings[i - 1].step ? placings[i - 1].place + 1 : 0;
+        placings[i].place = placings[i].league == placings[i - 1].league ? placings[i - 1].place + 1 : 0;
     return placings;
 }
 
-/* How many places each step can have, if all together have `limit`. */
+/* How many places each league can have, if all together have `limit`. */
 static uint32_t count_places(const Placing *placings, uint32_t count, uint32_t limit)
 {
     g_autofree uint32_t *at_place = g_new0(uint32_t, count + 1);
@@ -211,13 +210,6 @@ static uint32_t count_places(const Placing *placings, uint32_t count, uint32_t l
     while (places < count && at_place[places] <= limit)
         limit -= at_place[places++];
     return places;
-}
-
-/* Equal for lengths that agree in their highest bits. */
-static int64_t length_class(uint64_t length_ns)
-{
-    unsigned shift = MAX(g_bit_storage(length_ns), LENGTH_CLASS_BITS) - LENGTH_CLASS_BITS;
-    return (int64_t)((uint64_t)shift << LENGTH_CLASS_BITS | length_ns >> shift);
 }
 
 Profile *shrink_fold(Profile *rows, const Query *query, uint32_t limit)
@@ -236,7 +228,7 @@ Profile *shrink_fold(Profile *rows, const Query *query, uint32_t limit)
         if (placing->place < places)
             copy_row(rows, row, table);
         else if (exact_times) /* a time of its own keeps each class apart */
-            profile_add(table, &(Entry){STACK_ROOT, TAGS_NONE, first_ns + length_class(placing->heat),
+            profile_add(table, &(Entry){STACK_ROOT, TAGS_NONE, first_ns + size_class(placing->heat),
                                         row.detail, row.type, row.self, row.total});
         else
             add_to_other(row, table);

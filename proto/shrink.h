@@ -8,7 +8,7 @@ StackId *shrink_to_rows(const Profile *stacks, const Query *query, Profile *rows
 /* The hottest rows, in order, as a new profile. */
 Profile *shrink_rank(const Profile *rows, const Query *query);
 /* Takes `rows`; returns at most `limit` of them, the hottest of each step, and the rest summed as [other].
- * With exact times it keeps the longest events, and merges the others with those of about their length. */
+ * With exact times it keeps each kind's longest events, and merges others of about the same length. */
 Profile *shrink_fold(Profile *rows, const Query *query, uint32_t limit);
 /* Takes `stacks`; returns it or a copy with no unused node, and about `limit` nodes at most (0: any number).
  */

@@ -1,6 +1,6 @@
 /* Merges the payloads of the functions and totals parts. */
 #include "daemon/store/merge_parts.h"
-#include "daemon/store/size_class.h"
+#include "proto/size_class.h"
 
 /* A series keeps its longest pauses apart: always the first number, and up to the second if they are long. */
 #define SINGLE_PAUSES 32

@@ -1,6 +1,6 @@
 #include "daemon/store/tree.h"
 
-#include "daemon/store/size_class.h"
+#include "proto/size_class.h"
 
 /* A stack in a blob has two lengths and a count beside its frames. */
 #define EDGE_COST 3

@@ -353,6 +353,54 @@ TEST(of_very_many_pauses_the_long_ones_stay_apart)
     assert_int_equal(apart, PAUSES / ONE_LONG_IN);
 }
 
+TEST(a_kind_of_pause_that_is_always_short_keeps_its_longest)
+{
+    enum {
+        PAUSES = 1000000,
+        ONE_SHORT_IN = 1000
+    };
+    Query query = {.group = GROUP_PROCESS, .types = 1 << SAMPLE_GC, .step_ns = QUERY_EXACT_TIMES};
+    g_autoptr(Reducer) reducer = reducer_new(&query);
+    for (int64_t i = 0; i < PAUSES; i++) {
+        bool is_short = i % ONE_SHORT_IN == 0;
+        reducer_add(reducer, &(Entry){.time_ns = START_NS + i * NS_PER_SECOND,
+                                      .type = SAMPLE_GC,
+                                      .detail = is_short ? "short" : "long",
+                                      .self = {1, is_short ? NS_PER_MS - i / ONE_SHORT_IN : NS_PER_SECOND}});
+        reducer_compact(reducer);
+    }
+    g_autoptr(Profile) table = reducer_finish(reducer);
+    uint64_t longest = 0;
+    for (uint32_t i = 0; i < table->entries.count; i++) {
+        const Entry *pause = profile_entry(table, i);
+        if (g_str_equal(pause->detail, "short"))
+            longest = MAX(longest, pause->self.weight_ns / pause->self.count);
+    }
+    assert_int_equal(longest, NS_PER_MS);
+    assert_int_equal(count_samples(table), PAUSES);
+}
+
+TEST(cut_stacks_that_may_have_lost_the_focus_are_counted)
+{
+    const FrameInfo outer = {.name = "outer"}, inner = {.name = "inner"};
+    const FrameInfo cut = {.name = FRAME_NAME_TRUNCATED, .kind = FRAME_MARKER};
+    const FrameInfo *stacks[][2] = {{&inner, &outer}, {&inner, &cut}, {&inner, &inner}};
+    g_autoptr(ProfileBuilder) builder = profile_builder_new(START_NS, 1000, 4);
+    for (unsigned i = 0; i < G_N_ELEMENTS(stacks); i++)
+        profile_builder_add(
+            builder,
+            &(BuilderSample){SAMPLE_CPU, START_NS, {1 << i, PERIOD_NS}, NULL, &processes[0], stacks[i], 2});
+    g_autoptr(Profile) profile = profile_builder_finish(builder, START_NS + NS_PER_SECOND);
+    const Query queries[] = {{.group = GROUP_STACK, .focus = "outer"},
+                             {.group = GROUP_FUNCTION, .focus = "outer"},
+                             {.group = GROUP_SERVICE, .focus = "outer", .step_ns = NS_PER_SECOND}};
+    for (unsigned i = 0; i < G_N_ELEMENTS(queries); i++) {
+        g_autoptr(Profile) answer = profile_reduce(profile, &queries[i]);
+        assert_int_equal(answer->coverage.focused.count, 1);
+        assert_int_equal(answer->coverage.marked[MARKER_TRUNCATED].count, 2);
+    }
+}
+
 TEST(stacks_that_come_in_every_step_are_pruned_below_their_limit)
 {
     enum {
@@ -390,6 +438,8 @@ int main(void)
         cmocka_unit_test(a_long_recording_lengthens_its_steps_and_keeps_every_sample),
         cmocka_unit_test(a_table_with_many_steps_keeps_the_hottest_of_each_and_every_sum),
         cmocka_unit_test(of_very_many_pauses_the_long_ones_stay_apart),
+        cmocka_unit_test(a_kind_of_pause_that_is_always_short_keeps_its_longest),
+        cmocka_unit_test(cut_stacks_that_may_have_lost_the_focus_are_counted),
         cmocka_unit_test(stacks_that_come_in_every_step_are_pruned_below_their_limit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
