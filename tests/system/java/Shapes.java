@@ -103,7 +103,7 @@ public class Shapes {
 
     static void power() {
         double sum = 0;
-        for (int i = 0; i < 100; i++)
+        for (int i = 0; i < 500; i++)
             sum += Math.pow(1.1 + i, 1.7) + Math.sin(1e22 * i);
         sink = (int) sum;
     }
