@@ -15,8 +15,8 @@ MODES = {"default": [], "interpreter": ["-Xint"], "c1": ["-XX:TieredStopAtLevel=
 # An inlined method's call to a stub is placed only approximately.
 SHAPE_MODES = {"default": ["-Xbatch", "-XX:CompileCommand=dontinline,Shapes::power"],
                "interpreter": ["-Xint"]}
-# `step` is a small part of `calls`, which therefore runs thrice.
-SHAPES = ["lines", "names", "lambdas", "handles", *["calls"] * 3, "intrinsics", "jni", "exceptions",
+# `step` is a small part of `calls`, and native code of an interpreted `jni`, so those run for longer.
+SHAPES = ["lines", "names", "lambdas", "handles", *["calls"] * 3, "intrinsics", *["jni"] * 2, "exceptions",
           "deoptimised", "unloading", "deep", "tooDeep"]
 MAIN = r"^[^[]*;JavaMain;.*;Shapes\.main;Shapes\.run"
 

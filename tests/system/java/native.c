@@ -6,7 +6,7 @@ JNIEXPORT jint JNICALL Java_Shapes_intoNative(JNIEnv *env, jclass shapes, jint x
 static __attribute__((noinline)) jint native_burn(jint x)
 {
     volatile unsigned value = x;
-    for (int i = 0; i < 50000; i++)
+    for (int i = 0; i < 200000; i++)
         value = value * 3 + 1;
     return (jint)value;
 }
