@@ -24,7 +24,7 @@ function main() {
   burn(150, function viaAddon() { sort(function calledFromAddon() { spin(); }); });
   burn(150, function viaKernel() { fs.readSync(zero, buffer); });
   burn(250, function viaWasm() { wasm.run(300000); });
-  burn(250, function viaCollector() { gc(); return kept; });
+  burn(600, function viaCollector() { gc(); return kept; }); // helper threads take most of this
 
   // The second worker is likely to get the first one's heap, with the same script ids.
   const work = (name) => new Worker(`
