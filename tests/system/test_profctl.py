@@ -145,6 +145,15 @@ def test_a_replaced_file_keeps_its_mode_whatever_the_umask(folded, tmp_path):
     assert output.read_text() and output.stat().st_mode & 0o777 == 0o664
 
 
+def test_a_file_that_another_user_left_does_not_loosen_the_umask(folded, tmp_path):
+    output = tmp_path / "planted.folded"
+    output.touch()
+    output.chmod(0o666)
+    os.chown(output, NOBODY, NOBODY)
+    profctl("export", "-i", folded, "-o", output, umask=0o077)
+    assert output.read_text() and output.stat().st_mode & 0o777 == 0o600
+
+
 def test_tree_goes_top_down_or_bottom_up(folded):
     def rows(*options):
         return [(row["depth"], row["name"], row["total"])
