@@ -161,24 +161,33 @@ static void parse_mapping(Cursor *body, MappedFile *file)
     file->path = g_strdup(cursor_string(body));
 }
 
-static void parse_kernel_code(Cursor *body, MappedFile *code)
+/* For each listener that it has served before us, the kernel makes this record's size larger, and leaves
+ * the excess unwritten. So the time is not the last word, but the one after the name. */
+static void parse_kernel_code(Cursor *body, ProcessEvent *event)
 {
+    MappedFile *code = &event->file;
     code->start = cursor_uint(body, 8);
     code->end = code->start + cursor_uint(body, 4);
     cursor_take(body, 2); /* its type */
     bool gone = cursor_uint(body, 2) & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER;
-    code->path = gone ? NULL : g_strdup(cursor_string(body));
+    const char *name = cursor_string(body);
+    code->path = gone ? NULL : g_strdup(name);
+    cursor_take(body, -body->position % sizeof event->time_ns); /* the name's padding */
+    event->time_ns = cursor_uint(body, sizeof event->time_ns);
 }
 
 bool sideband_parse_event(const struct perf_event_header *header, Cursor body, ProcessEvent *event)
 {
+    Cursor end = body;
+    cursor_seek(&end, body.size - sizeof event->time_ns);
+    *event = (ProcessEvent){.time_ns = cursor_uint(&end, sizeof event->time_ns)};
     if (header->type == PERF_RECORD_LOST) {
         event->kind = PROCESS_EVENTS_LOST;
         return true;
     }
     if (header->type == PERF_RECORD_KSYMBOL) {
         event->kind = PROCESS_KERNEL_CODE;
-        parse_kernel_code(&body, &event->file);
+        parse_kernel_code(&body, event);
         return true;
     }
     event->pid = (pid_t)cursor_uint(&body, 4);
@@ -221,8 +230,7 @@ static void read_ring(Sideband *sideband, PerfRing *ring)
             bytes = memcpy(sideband->unwrapped, bytes, before_end);
             memcpy(sideband->unwrapped + before_end, data, size - before_end);
         }
-        ProcessEvent event = {0};
-        memcpy(&event.time_ns, bytes + size - sizeof event.time_ns, sizeof event.time_ns);
+        ProcessEvent event;
         if (sideband_parse_event(header, cursor_over(bytes + sizeof *header, size - sizeof *header), &event))
             g_array_append_val(sideband->events, event);
         position += size;

@@ -27,6 +27,6 @@ const ProcessEvent *sideband_next(Sideband *sideband, uint64_t time_ns);
 /* Is an exec of this process, or a new process with its PID, among the events not yet handed out? */
 bool sideband_foresees_replacement(Sideband *sideband, pid_t pid);
 
-/* Fills an event that has only its time; the caller frees its path. False for what is of no interest:
- * threads, and processes outside our PID namespace, whose PID reads 0. */
+/* The caller frees the event's path. False for what is of no interest: threads, and processes outside our
+ * PID namespace, whose PID reads 0. */
 bool sideband_parse_event(const struct perf_event_header *header, Cursor body, ProcessEvent *event);

@@ -46,7 +46,7 @@ static void read_records(KernelSymbols *symbols, Cursor records)
         struct perf_event_header header;
         uint64_t bits = cursor_uint(&records, sizeof header);
         memcpy(&header, &bits, sizeof header);
-        ProcessEvent event = {0};
+        ProcessEvent event;
         sideband_parse_event(&header, cursor_slice(&records, header.size - sizeof header), &event);
         if (event.kind == PROCESS_KERNEL_CODE)
             kernel_symbols_note(symbols, event.file.start, event.file.end - event.file.start,
