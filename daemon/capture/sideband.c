@@ -201,7 +201,7 @@ bool sideband_parse_event(const struct perf_event_header *header, Cursor body, P
     case PERF_RECORD_MMAP2:
         event->kind = PROCESS_MAPPED;
         parse_mapping(&body, &event->file);
-        event->file.mapped_ns = (int64_t)event->time_ns + clock_to_wall_ns(CLOCK_MONOTONIC);
+        event->file.mapped_ns = (int64_t)(event->time_ns + (uint64_t)clock_to_wall_ns(CLOCK_MONOTONIC));
         return true;
     case PERF_RECORD_COMM:
         event->kind = header->misc & PERF_RECORD_MISC_COMM_EXEC ? PROCESS_EXECED : PROCESS_RENAMED;
