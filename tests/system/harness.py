@@ -266,6 +266,10 @@ class Daemon:
     def json(self, *arguments):
         return json.loads(self.ctl(*arguments, "--json").stdout)
 
+    def running(self, pid):
+        """A process's row of `ps`, or {}. A sample between its fork and its exec gives it a second one."""
+        return next((row for row in self.json("ps", "--pid", pid)["processes"] if not row["exited"]), {})
+
     def export(self, *selectors):
         """The always-on history; empty if there are no samples yet."""
         done = self.ctl("export", *selectors, check=False)

@@ -31,8 +31,7 @@ def has_stacks(daemon, process):
 
 def described(daemon, process):
     let_burn(process.pid, 0.1)
-    return wait_for(lambda: [row for row in daemon.json("ps")["processes"] if row["pid"] == process.pid],
-                    "the process in ps")[-1]
+    return wait_for(lambda: daemon.running(process.pid), "the process in ps")
 
 
 def capabilities(pid):

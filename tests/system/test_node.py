@@ -41,10 +41,6 @@ def rows_by_line(recorder, name):
     return [row for row in top["rows"] if row["name"] == name]
 
 
-def described(daemon, pid):
-    return next(row for row in daemon.json("ps")["processes"] if row["pid"] == pid)
-
-
 @pytest.mark.parametrize("build, tier", builds_and_tiers(TIERS))
 def test_stacks_are_true_in_every_tier(recorder, tmp_path, build, tier):
     """The installed Node with no flags always gets a full run. Its leaves work for longer: on a busy machine,
@@ -132,7 +128,7 @@ def test_a_process_that_warmed_up_before_profd_started_is_named(start_daemon, sp
         since = ["--since", f"@{time.time() + 0.1}"]
     let_burn(process.pid, SECONDS)
     truth.check(daemon.export("--pid", process.pid, *since), min_tiny=10, **LIMITS)
-    assert described(daemon, process.pid)["runtime"].startswith("node")
+    assert daemon.running(process.pid)["runtime"].startswith("node")
 
 
 @pytest.mark.parametrize("build", EVERY_NODE)

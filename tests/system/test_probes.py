@@ -32,7 +32,7 @@ class Program:
         self.pid = self.process.pid
 
     def row(self, daemon):
-        return next(iter(daemon.json("ps", "--pid", self.pid)["processes"]), {})
+        return daemon.running(self.pid)
 
     def await_probes(self, daemon):
         """Returns once the program is up and probed. `selection` then leaves out all that came before."""

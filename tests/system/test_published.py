@@ -84,9 +84,9 @@ def test_without_it_ps_names_the_switch(daemon, spawn, tmp_path, recipe, name, e
     before, switch, after = recipe(tmp_path)
     pid = spawn(*before, *after, 600).pid
     let_burn(pid, 0.5)
-    rows = wait_for(lambda: daemon.json("ps", "--pid", pid)["processes"], "the process to be listed")
-    assert rows[0]["runtime"] == name
-    assert switch[0].removeprefix("-d") in rows[0]["remedy"]
+    row = wait_for(lambda: daemon.running(pid), "the process to be listed")
+    assert row["runtime"] == name
+    assert switch[0].removeprefix("-d") in row["remedy"]
 
 
 def test_php_s_forked_workers_are_named_from_their_master_s_map(recorder, spawn, tmp_path):
