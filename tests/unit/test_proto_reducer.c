@@ -329,47 +329,54 @@ TEST(a_table_with_many_steps_keeps_the_hottest_of_each_and_every_sum)
         assert_int_equal(sums[step], ROWS + 1);
 }
 
-TEST(of_very_many_pauses_the_long_ones_stay_apart)
+enum {
+    PAUSES = 1000000,
+    ONE_RARE_IN = 1000
+};
+
+/* Many more pauses than an answer holds, one a second. `make` gives each its kind and length. */
+static Profile *reduce_pauses(Entry (*make)(int64_t number))
 {
-    enum {
-        PAUSES = 1000000,
-        ONE_LONG_IN = 1000
-    };
-    Query query = {.group = GROUP_PROCESS, .types = 1 << SAMPLE_GC, .step_ns = QUERY_EXACT_TIMES};
+    static const Query query = {
+        .group = GROUP_PROCESS, .types = 1 << SAMPLE_GC, .step_ns = QUERY_EXACT_TIMES};
     g_autoptr(Reducer) reducer = reducer_new(&query);
     for (int64_t i = 0; i < PAUSES; i++) {
-        Amount pause = {1, i % ONE_LONG_IN ? NS_PER_MS + i : NS_PER_SECOND};
-        reducer_add(reducer,
-                    &(Entry){.time_ns = START_NS + i * NS_PER_SECOND, .type = SAMPLE_GC, .self = pause});
+        Entry pause = make(i);
+        pause.type = SAMPLE_GC;
+        pause.time_ns = START_NS + i * NS_PER_SECOND;
+        reducer_add(reducer, &pause);
         reducer_compact(reducer);
     }
-    g_autoptr(Profile) table = reducer_finish(reducer);
+    return reducer_finish(reducer);
+}
+
+static Entry rarely_long(int64_t number)
+{
+    return (Entry){.self = {1, number % ONE_RARE_IN ? NS_PER_MS + number : NS_PER_SECOND}};
+}
+
+TEST(of_very_many_pauses_the_long_ones_stay_apart)
+{
+    g_autoptr(Profile) table = reduce_pauses(rarely_long);
     assert_in_range(table->entries.count, REDUCER_MAX_ROWS / 2, REDUCER_MAX_ROWS * 3 / 2);
     assert_int_equal(count_samples(table), PAUSES);
     unsigned apart = 0;
     for (uint32_t i = 0; i < table->entries.count; i++)
         apart += profile_entry(table, i)->self.count == 1 &&
                  profile_entry(table, i)->self.weight_ns == NS_PER_SECOND;
-    assert_int_equal(apart, PAUSES / ONE_LONG_IN);
+    assert_int_equal(apart, PAUSES / ONE_RARE_IN);
+}
+
+static Entry rarely_of_a_short_kind(int64_t number)
+{
+    if (number % ONE_RARE_IN)
+        return (Entry){.detail = "long", .self = {1, NS_PER_SECOND}};
+    return (Entry){.detail = "short", .self = {1, NS_PER_MS - number / ONE_RARE_IN}};
 }
 
 TEST(a_kind_of_pause_that_is_always_short_keeps_its_longest)
 {
-    enum {
-        PAUSES = 1000000,
-        ONE_SHORT_IN = 1000
-    };
-    Query query = {.group = GROUP_PROCESS, .types = 1 << SAMPLE_GC, .step_ns = QUERY_EXACT_TIMES};
-    g_autoptr(Reducer) reducer = reducer_new(&query);
-    for (int64_t i = 0; i < PAUSES; i++) {
-        bool is_short = i % ONE_SHORT_IN == 0;
-        reducer_add(reducer, &(Entry){.time_ns = START_NS + i * NS_PER_SECOND,
-                                      .type = SAMPLE_GC,
-                                      .detail = is_short ? "short" : "long",
-                                      .self = {1, is_short ? NS_PER_MS - i / ONE_SHORT_IN : NS_PER_SECOND}});
-        reducer_compact(reducer);
-    }
-    g_autoptr(Profile) table = reducer_finish(reducer);
+    g_autoptr(Profile) table = reduce_pauses(rarely_of_a_short_kind);
     uint64_t longest = 0;
     for (uint32_t i = 0; i < table->entries.count; i++) {
         const Entry *pause = profile_entry(table, i);
