@@ -293,8 +293,9 @@ def test_the_daemon_s_errors_name_cause_and_remedy(daemon, public_path):
 def test_ps_status_and_completion_know_the_daemon_s_processes(daemon, spawn):
     process = spawn("sh", "-c", "while :; do :; done", env={"OTEL_SERVICE_NAME": "busy $(loop)"})
     let_burn(process.pid, 0.3)
-    assert {row["pid"] for row in daemon.json("ps", "--pid", process.pid)["processes"]} == {process.pid}
-    assert daemon.running(process.pid)["service"] == "busy $(loop)"
+    rows = daemon.json("ps", "--pid", process.pid)["processes"]
+    assert {row["pid"] for row in rows} == {process.pid}
+    assert [row["service"] for row in rows if not row["exited"]] == ["busy $(loop)"]
     assert re.search(rf"{process.pid} +sh +running", daemon.ctl("ps", "--comm", "sh").stdout)
     assert "healthy" in daemon.ctl("status").stdout
     metrics = daemon.ctl("status", "--prometheus").stdout
