@@ -86,7 +86,8 @@ def test_by_cpu_time_the_regression_is_first_too(history):
 
 
 def test_a_base_label_alone_is_compared_with_the_other_values(history):
-    found = history.json("diff", "--since", "1h", "--base-label", "version=1")
+    # The daemon sees other tests' processes too, and some have a version.
+    found = history.json("diff", "--since", "1h", "--service", "shop", "--base-label", "version=1")
     versions = {row["name"]: row["self"]
                 for row in history.json("top", "--since", "1h", "--by", "label:version")["rows"]}
     assert (found["base"]["samples"], found["samples"]) == (versions["1"], versions["2"] + versions["3"])
